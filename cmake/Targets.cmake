@@ -1,0 +1,40 @@
+# Settings that every target shares, and the functions that declare targets.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree has the shape of an installation, so the program finds its GPU libraries the same way in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lanefold)
+
+find_package(Threads REQUIRED)
+
+add_library(lanefold_options INTERFACE)
+target_include_directories(lanefold_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+# A compiler that fuses a multiply and an add as it pleases would make two kernels round the same sum differently.
+set(lanefold_cxx_options -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+if(LANEFOLD_WERROR)
+  list(APPEND lanefold_cxx_options -Werror)
+endif()
+target_compile_options(lanefold_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${lanefold_cxx_options}>")
+
+# lanefold_library(NAME SOURCES ... [PUBLIC libraries] [PRIVATE libraries]) makes the static library lanefold_NAME.
+function(lanefold_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  add_library(lanefold_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(lanefold_${name} PUBLIC lanefold_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# lanefold_test(NAME SOURCES ... LIBRARIES ...) makes the GoogleTest program bin/NAME_test.
+function(lanefold_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(${name}_test PRIVATE -O1) # GoogleTest's macros are slow to optimise
+  target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()

@@ -1,0 +1,7 @@
+find_package(fmt REQUIRED GLOBAL)
+find_package(tl-expected REQUIRED GLOBAL)
+find_package(nlohmann_json 3.11 REQUIRED GLOBAL)
+
+lanefold_library(base
+  SOURCES file.cpp json.cpp log.cpp numbers.cpp result.cpp sizes.cpp
+  PUBLIC fmt::fmt tl::expected nlohmann_json::nlohmann_json)

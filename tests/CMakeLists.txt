@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+
+add_subdirectory(base)
+add_subdirectory(checkpoint)
+add_subdirectory(text)
+add_subdirectory(models)
+add_subdirectory(plan)
+add_subdirectory(backends)
+add_subdirectory(engine)
+add_subdirectory(cli)
