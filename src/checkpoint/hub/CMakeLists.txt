@@ -1,0 +1,2 @@
+add_library(lanefold_hub INTERFACE)
+target_link_libraries(lanefold_hub INTERFACE lanefold_base)

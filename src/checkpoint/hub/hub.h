@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+// Models by name, kept in the Hugging Face cache that other tools share. The settings are the HF_* variables.
+namespace lanefold {
+
+enum class Need { everything, all_but_weights };
+
+/// The folder of `model`: itself if it is a path that exists, or else that hub id's snapshot, downloaded if it is not
+/// in the cache. A cached model does not touch the network. Progress goes to stderr.
+Result<std::filesystem::path> resolve_model(std::string_view model, Need need);
+
+/// Brings the hub id's newest revision into the cache, and gives its folder.
+Result<std::filesystem::path> pull_model(std::string_view id, Need need);
+
+struct CachedModel {
+  std::string id;
+  std::string revision;          // the commit that `main` names; empty if there is none yet
+  std::filesystem::path folder;  // that commit's snapshot; empty likewise
+  uint64_t bytes = 0;            // on disk, over all revisions and partial downloads
+  bool complete = false;         // whether it loads without the network
+};
+
+/// Every model in the cache, by id, including those that other tools put there.
+Result<std::vector<CachedModel>> list_models();
+
+/// Deletes every revision of a model, and gives what was deleted.
+Result<CachedModel> remove_model(std::string_view id);
+
+}  // namespace lanefold
