@@ -22,6 +22,15 @@ if(LANEFOLD_WERROR)
 endif()
 target_compile_options(lanefold_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${lanefold_cxx_options}>")
 
+if(LANEFOLD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+if(LANEFOLD_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_custom_target(fuzzers)
+endif()
+
 # lanefold_library(NAME SOURCES ... [PUBLIC libraries] [PRIVATE libraries]) makes the static library lanefold_NAME.
 function(lanefold_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")

@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# Installs the tools that ./dev uses, from conda-forge. The caller sets $root, the checkout.
+
+note() { echo "dev: $*" >&2; }
+die() {
+  note "$*"
+  exit 1
+}
+
+# Sets $tools, the folder of all environments and caches.
+open_tools_folder() {
+  [[ $(uname -s) == Linux ]] || die "this script needs Linux; elsewhere, build with CMake (docs/building.md)"
+  if [[ ${root:?} == *[[:space:]]* && ! -e $root/.dev ]]; then
+    local elsewhere
+    elsewhere=${XDG_CACHE_HOME:-$HOME/.cache}/lanefold/dev-$(cksum <<<"$root" | cut -d' ' -f1)
+    note "conda's compilers do not work under a path with a space, so .dev is a link to $elsewhere"
+    mkdir -p "$elsewhere"
+    ln -sfn "$elsewhere" "$root/.dev"
+  fi
+  mkdir -p "$root/.dev"
+  tools=$(cd "$root/.dev" && pwd -P)
+  [[ $tools != *[[:space:]]* ]] ||
+    die "conda's compilers do not work under '$tools', which holds a space; make .dev a link to a folder without one"
+}
+
+# Installs py-rattler, conda's installer as a Python library.
+install_rattler() {
+  [[ -d $tools/rattler/rattler ]] && return
+  local python=python3
+  if ! python3 -m pip --version &>/dev/null; then
+    python3 -m venv "$tools/venv" || die "set-up needs micromamba, mamba, conda, or python3 with pip or venv"
+    python=$tools/venv/bin/python
+  fi
+  "$python" -m pip install --quiet --target "$tools/rattler" 'py-rattler>=0.15,<1'
+}
+
+# create_environment PREFIX SPEC...
+create_environment() {
+  local prefix=$1 installer
+  shift
+  for installer in micromamba mamba conda; do
+    if type -P "$installer" >/dev/null; then
+      MAMBA_ROOT_PREFIX=$tools/mamba CONDA_PKGS_DIRS=$tools/mamba/pkgs CONDA_REGISTER_ENVS=false \
+        MAMBA_REGISTER_ENVS=false "$installer" create --yes --quiet --prefix "$prefix" --override-channels \
+        --channel conda-forge "$@"
+      return
+    fi
+  done
+  install_rattler && PYTHONPATH=$tools/rattler python3 "$root/scripts/install_environment.py" "$prefix" "$tools/mamba" "$@"
+}
+
+# holds FILE TEXT: whether a step that ends by writing TEXT to FILE is done.
+holds() { [[ -f $1 && $(<"$1") == "$2" ]]; }
+
+# need NAME [SPEC...]: makes .dev/NAME hold scripts/environments/NAME.txt and the SPECs. The record of what was installed
+# names the prefix too, because an environment does not survive a move.
+need() (
+  local name=$1 prefix=$tools/$1 specs
+  shift
+  mapfile -t specs < <(sed 's/\r$//; /^#/d; /^$/d' "$root/scripts/environments/$name.txt")
+  specs+=("$@")
+  exec 9>"$tools/lock" && flock 9
+  holds "$prefix/.installed" "$prefix ${specs[*]}" && return
+  note "installing the $name environment into $prefix"
+  rm -rf "$prefix"
+  create_environment "$prefix" "${specs[@]}" >&2 </dev/null ||
+    die "the $name environment could not be installed; check the network and the free disk space, and run this again"
+  echo "$prefix ${specs[*]}" >"$prefix/.installed"
+)
+
+need_oracle() {
+  need oracle
+  local requirements=$root/tests/requirements.txt
+  holds "$tools/oracle/.requirements" "$(<"$requirements")" && return
+  "$tools/oracle/bin/python" -m pip install --quiet --no-deps --root-user-action ignore -r "$requirements" >&2
+  cp "$requirements" "$tools/oracle/.requirements"
+}
+
+# The newest major version of CUDA that the NVIDIA driver runs; nothing without a driver.
+driver_cuda() {
+  local driver
+  driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || return 0
+  driver=${driver%%.*}
+  if ((driver >= 580)); then
+    echo 13
+  elif ((driver >= 525)); then
+    echo 12
+  else
+    note "the NVIDIA driver is version $driver, and CUDA 12 needs 525 or newer; update it to use the GPU"
+  fi
+}
+
+# nvcc's release as a number: 1208 for 12.8.
+release_of() { "$1" --version | awk -F'release |[.,]' '/release/ { print $3 * 100 + $4 }'; }
+
+# Sets $nvcc, which is empty if CUDA is not to be built, and installs a toolchain that it accepts.
+need_toolchain() {
+  local driver release=0 gxx=15
+  driver=$(driver_cuda)
+  nvcc=$(PATH=$PATH:/usr/local/cuda/bin type -P "${CUDACXX:-nvcc}") || true
+  [[ -z $nvcc ]] || release=$(release_of "$nvcc")
+  if [[ ${LANEFOLD_CUDA:-} == OFF ]]; then
+    nvcc=
+  elif [[ -n $driver ]] && ((release < 1208 || release / 100 > driver)); then
+    need cuda "cuda-version=$([[ $driver == 13 ]] && echo 13.0 || echo 12.9)"
+    nvcc=$tools/cuda/bin/nvcc
+    release=$(release_of "$nvcc")
+  elif [[ -n $nvcc ]] && ((release < 1208)); then
+    note "$nvcc is older than CUDA 12.8, so the CUDA back end is left out"
+    nvcc=
+  fi
+  if [[ -n $nvcc ]] && ((release < 1300)); then gxx=14; fi
+  need toolchain "gxx=$gxx"
+}

@@ -1,0 +1,24 @@
+"""Installs conda-forge packages with py-rattler, for a machine that has no micromamba, mamba or conda.
+
+Usage: install_environment.py PREFIX CACHE SPEC...
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+
+
+async def install(prefix: Path, cache: Path, specs: list[str]) -> None:
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache / "pkgs", show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+    asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
