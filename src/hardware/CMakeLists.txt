@@ -1,0 +1,1 @@
+lanefold_library(hardware SOURCES device.cpp PUBLIC lanefold_base)

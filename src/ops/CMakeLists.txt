@@ -1,0 +1,4 @@
+lanefold_library(ops
+  SOURCES attention.cpp batch.cpp elementwise.cpp linear.cpp norm.cpp op.cpp program.cpp reference.cpp rope.cpp rows.cpp
+          sample.cpp weight.cpp
+  PUBLIC lanefold_base)

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "plan/backend.h"
+
+namespace lanefold {
+
+const BackendTable& cpu_backend();
+
+}  // namespace lanefold

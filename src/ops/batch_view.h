@@ -1,0 +1,68 @@
+#pragma once
+
+// The plain arrays that describe one step. Kernels on every device read these.
+
+#include <cstdint>
+
+#include "base/numbers.h"
+
+namespace lanefold {
+
+/// Tokens to a KV page.
+constexpr int kPageTokens = 16;
+
+struct Row {
+  TokenId token = 0;
+  int position = 0;
+  int slot = -1;       // page * kPageTokens + place in the page; -1 in a row that only pads a GPU graph
+  int first_page = 0;  // where its sequence's page table starts in `pages`
+};
+
+/// Rows at consecutive positions of one sequence.
+struct RowRange {
+  int first = 0;
+  int count = 0;
+};
+
+/// How a token is drawn. Filters apply in this order, and the temperature after them.
+struct Sampling {
+  int top_k = 0;    // 0 keeps all; ties with the k-th are kept
+  float top_p = 1;  // over what top-k left
+  float min_p = 0;
+  float temperature = 0;  // 0 takes the likeliest token
+  uint64_t seed = 0;
+  uint32_t choice = 0;  // tells apart the completions of one request
+};
+
+/// Bias and penalties for one token: l = logit + bias; (l > 0 ? l / repetition : l * repetition) - penalty.
+struct Adjustment {
+  TokenId token = 0;
+  float bias = 0;
+  float repetition = 1;
+  float penalty = 0;
+};
+
+/// A row that needs logits.
+struct Output {
+  int row = 0;
+  TokenId scored = -1;       // the token whose log-probability is wanted; -1 for the one that is drawn
+  int first_adjustment = 0;  // in `adjustments`, with no token twice
+  int adjustment_count = 0;
+  Sampling sampling;
+};
+
+struct BatchView {
+  const Row* rows = nullptr;
+  const RowRange* sequences = nullptr;
+  const int* pages = nullptr;
+  const Output* outputs = nullptr;
+  const Adjustment* adjustments = nullptr;
+  int sequence_count = 0;
+
+  /// Where the sequence of `row` keeps the keys and values of `position`.
+  LANEFOLD_PORTABLE int slot_of(const Row& row, int position) const {
+    return pages[row.first_page + position / kPageTokens] * kPageTokens + position % kPageTokens;
+  }
+};
+
+}  // namespace lanefold

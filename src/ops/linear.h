@@ -1,0 +1,50 @@
+#pragma once
+
+#include "ops/elementwise.h"
+#include "ops/norm.h"
+
+namespace lanefold {
+
+/// x Wᵀ + bias, where the bias may be `none`.
+struct Projection {
+  WeightId weight = WeightId::none;
+  WeightId bias = WeightId::none;
+};
+
+struct Linear {
+  static constexpr std::string_view kName = "linear";
+  ValueId in = ValueId::none;  // of the program's operand type
+  Projection projection;
+  ValueId out = ValueId::none;
+
+  Operands operands() const { return {{in}, {out}, {projection.weight}, {projection.bias}}; }
+};
+ValueId record(Program& program, Linear op, DType type = DType::f32);
+void evaluate(Reference& reference, const Linear& op);
+
+/// x = norm(in), rounded to the operand type; out = activation(projection(x)) * up(x) + residual.
+/// The norm, the activation, `up` and the residual are each optional.
+struct FusedLinear {
+  static constexpr std::string_view kName = "fused_linear";
+  ValueId in = ValueId::none;  // f32 with a norm, else of the program's operand type
+  Norm norm;
+  Projection projection;
+  Activation activation = Activation::none;
+  Projection up;
+  ValueId residual = ValueId::none;  // f32
+  ValueId out = ValueId::none;
+
+  Operands operands() const {
+    return {{in, residual}, {out}, {projection.weight, up.weight}, {norm.weight, projection.bias, up.bias}};
+  }
+};
+ValueId record(Program& program, FusedLinear op, DType type = DType::f32);
+void evaluate(Reference& reference, const FusedLinear& op);
+/// Takes off the norm if there is one, so that a port with only the epilogues can bind the rest; else the epilogues.
+void expand(Program& program, const FusedLinear& op, Bucket bucket);
+
+/// Lets one kernel serve both ops.
+inline FusedLinear as_fused(const Linear& op) { return {.in = op.in, .projection = op.projection, .out = op.out}; }
+inline const FusedLinear& as_fused(const FusedLinear& op) { return op; }
+
+}  // namespace lanefold

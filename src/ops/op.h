@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "ops/attention.h"
+#include "ops/elementwise.h"
+#include "ops/linear.h"
+#include "ops/norm.h"
+#include "ops/rope.h"
+#include "ops/rows.h"
+#include "ops/sample.h"
+
+namespace lanefold {
+
+using Op = std::variant<Embed, SelectRows, Slice,                          //
+                        Add, Activate, SoftCap,                            //
+                        RmsNorm, LayerNorm, FusedAddRmsNorm,               //
+                        Linear, FusedLinear,                               //
+                        Rotate, KvAppend, FusedRopeQkAppend,               //
+                        PagedAttention, AttentionPartial, MergeStates,     //
+                        AdjustLogits, AddGumbelNoise, Argmax, SortFilter,  //
+                        GumbelMaxSample, RejectionSample, TokenLogprob>;
+
+struct OpKind {
+  std::string_view name;
+  bool fused;  // it has an expansion
+};
+
+/// In the order of Op's alternatives.
+std::span<const OpKind> op_kinds();
+
+inline const OpKind& kind_of(const Op& op) { return op_kinds()[op.index()]; }
+Operands operands_of(const Op& op);
+
+/// The simpler ops that a fused op stands for, with their new values added to `program`. Empty for any other op.
+std::vector<Op> expansion_of(const Op& op, Program& program, Bucket bucket);
+
+}  // namespace lanefold

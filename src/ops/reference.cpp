@@ -1,0 +1,57 @@
+#include "ops/reference.h"
+
+#include <algorithm>
+
+namespace lanefold {
+
+Reference::Reference(const Program& program, Rounding rounding)
+    : program_(program), rounding_(rounding), values_(program.values().size()), caches_(program.caches().size()) {}
+
+void Reference::write(ValueId input, std::span<const float> numbers) {
+  values_[index_of(input)].assign(numbers.begin(), numbers.end());
+  round(all(input), program_[input].type);
+}
+
+void Reference::run(const Batch& batch) {
+  batch_ = &batch;
+  run(Section::trunk, batch.rows.size());
+  run(Section::head, batch.outputs.size());
+}
+
+void Reference::run(Section section, size_t rows) {
+  rows_ = static_cast<int>(rows);
+  for (const Op& op : program_.ops(section)) {
+    const IdList<ValueId> writes = operands_of(op).writes;
+    for (const ValueId id : writes) values_[index_of(id)].resize(rows * program_[id].width);
+    if (rows > 0) std::visit([&](const auto& arguments) { evaluate(*this, arguments); }, op);
+    for (const ValueId id : writes) round(all(id), program_[id].type);
+  }
+}
+
+std::span<double> Reference::row(ValueId id, int r) {
+  const auto width = static_cast<size_t>(program_[id].width);
+  return all(id).subspan(r * width, width);
+}
+
+std::vector<double> Reference::matrix_row(WeightId id, int r) const {
+  const Weight& weight = program_[id];
+  const DType type = rounding_ == Rounding::none ? DType::f32 : program_.operand_type();
+  std::vector<std::byte> bytes(weight.columns * size_of(type));
+  std::vector<float> numbers(weight.columns);
+  weight.read_rows(r, 1, type, bytes.data());
+  widen(type, bytes.data(), numbers);
+  return {numbers.begin(), numbers.end()};
+}
+
+void Reference::store(CacheId cache, int slot, std::span<const double> keys, std::span<const double> values) {
+  Slot& entry = caches_[index_of(cache)][slot] = {{keys.begin(), keys.end()}, {values.begin(), values.end()}};
+  round(entry.keys, program_.operand_type());
+  round(entry.values, program_.operand_type());
+}
+
+void Reference::round(std::span<double> numbers, DType type) const {
+  if (rounding_ == Rounding::none) return;
+  for (double& number : numbers) number = round_to(type, static_cast<float>(number));
+}
+
+}  // namespace lanefold

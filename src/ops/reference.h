@@ -1,0 +1,58 @@
+#pragma once
+
+#include <limits>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "ops/batch.h"
+#include "ops/program.h"
+
+namespace lanefold {
+
+/// Runs a program in plain f64, reading each weight from its source. It is what ports are compared with.
+class Reference {
+ public:
+  enum class Rounding {
+    none,
+    as_declared,  // values are rounded to their types, and matrices and caches to the operand type
+  };
+
+  /// Marks an output that a port may leave with any contents.
+  static constexpr double kAnything = std::numeric_limits<double>::quiet_NaN();
+
+  /// `program` must outlive this.
+  Reference(const Program& program, Rounding rounding);
+
+  void write(ValueId input, std::span<const float> numbers);
+  /// Every value can be read afterwards. Caches carry over from step to step.
+  void run(const Batch& batch);
+  std::span<double> all(ValueId id) { return values_[index_of(id)]; }
+  std::span<double> row(ValueId id, int r);
+
+  // For evaluate().
+  struct Slot {
+    std::vector<double> keys;
+    std::vector<double> values;
+  };
+  const Program& program() const { return program_; }
+  const Batch& batch() const { return *batch_; }
+  int rows() const { return rows_; }
+  std::vector<float> vector(WeightId id) const { return program_[id].read_all(); }
+  std::vector<double> matrix_row(WeightId id, int r) const;
+  void store(CacheId cache, int slot, std::span<const double> keys, std::span<const double> values);
+  const Slot& stored(CacheId cache, int slot) { return caches_[index_of(cache)][slot]; }
+  void round(std::span<double> numbers, DType type) const;
+
+ private:
+  void run(Section section, size_t rows);
+
+  const Program& program_;
+  Rounding rounding_;
+  std::vector<std::vector<double>> values_;
+  std::vector<std::map<int, Slot>> caches_;
+  const Batch* batch_ = nullptr;
+  int rows_ = 0;
+};
+
+}  // namespace lanefold

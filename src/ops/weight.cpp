@@ -1,0 +1,99 @@
+#include "ops/weight.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/file.h"
+#include "ops/noise.h"
+
+namespace lanefold {
+namespace {
+
+/// Calls `visit(part, first, count)` for each part's share of the rows, counting rows within that part.
+template <class Visit>
+void for_each_share(const Weight& weight, int first, int count, Visit visit) {
+  for (const WeightPart& part : weight.parts) {
+    const int begin = std::max(first, 0);
+    const int end = std::min(first + count, part.rows);
+    if (begin < end) visit(part, static_cast<size_t>(begin), static_cast<size_t>(end - begin));
+    first -= part.rows;
+  }
+}
+
+/// Writes one row in the part's own type.
+void read_row(const WeightPart& part, size_t row, std::span<float> numbers, std::byte* to) {
+  const size_t columns = numbers.size();
+  if (part.source == WeightPart::Source::seeded) {
+    for (size_t column = 0; column < columns; ++column) {
+      numbers[column] =
+          part.mean + part.deviation * seeded_number(part.seed, static_cast<uint32_t>(row * columns + column));
+    }
+    narrow(numbers, part.type, to);
+    return;
+  }
+  const size_t size = size_of(part.type);
+  const std::byte* from = part.data + row * part.row_stride * size;
+  if (part.column_stride == 1) {
+    std::memcpy(to, from, columns * size);
+    return;
+  }
+  for (size_t column = 0; column < columns; ++column) {
+    std::memcpy(to + column * size, from + column * part.column_stride * size, size);
+  }
+}
+
+}  // namespace
+
+Weight Weight::from_numbers(std::string name, std::vector<float> numbers, int columns) {
+  const auto owner = std::make_shared<const std::vector<float>>(std::move(numbers));
+  const WeightPart part{.name = std::move(name),
+                        .rows = static_cast<int>(owner->size()) / columns,
+                        .data = reinterpret_cast<const std::byte*>(owner->data()),
+                        .row_stride = static_cast<size_t>(columns),
+                        .owner = owner};
+  return {{part}, columns};
+}
+
+int Weight::rows() const {
+  int total = 0;
+  for (const WeightPart& part : parts) total += part.rows;
+  return total;
+}
+
+DType Weight::type() const {
+  const DType first = parts.front().type;
+  return std::ranges::all_of(parts, [&](const WeightPart& part) { return part.type == first; }) ? first : DType::f32;
+}
+
+void Weight::read_rows(int first, int count, DType as, std::byte* to) const {
+  std::vector<float> numbers(columns);
+  std::vector<std::byte> stored(numbers.size() * sizeof(float));
+  for_each_share(*this, first, count, [&](const WeightPart& part, size_t begin, size_t share) {
+    for (size_t row = begin; row < begin + share; ++row, to += numbers.size() * size_of(as)) {
+      read_row(part, row, numbers, part.type == as ? to : stored.data());
+      if (part.type == as) continue;
+      widen(part.type, stored.data(), numbers);
+      narrow(numbers, as, to);
+    }
+  });
+}
+
+std::vector<float> Weight::read_all() const {
+  std::vector<float> numbers(static_cast<size_t>(rows()) * columns);
+  read_rows(0, rows(), DType::f32, reinterpret_cast<std::byte*>(numbers.data()));
+  return numbers;
+}
+
+void Weight::release_rows(int first, int count) const {
+  for_each_share(*this, first, count, [&](const WeightPart& part, size_t begin, size_t share) {
+    // A transposed part's rows are spread over all of its pages, so those go with its last row.
+    const bool transposed = part.column_stride != 1;
+    if (part.source != WeightPart::Source::mapped || (transposed && begin + share != static_cast<size_t>(part.rows)))
+      return;
+    const size_t start = transposed ? 0 : begin * part.row_stride;
+    const size_t end = (begin + share - 1) * part.row_stride + (columns - 1) * part.column_stride + 1;
+    release_mapped_pages({part.data + start * size_of(part.type), (end - start) * size_of(part.type)});
+  });
+}
+
+}  // namespace lanefold

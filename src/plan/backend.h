@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ops/batch.h"
+#include "plan/port.h"
+
+namespace lanefold {
+
+/// The largest step that a plan must run, and the size of its page pool.
+struct Limits {
+  int rows = 1;
+  int sequences = 1;
+  int outputs = 1;
+  int context = 1;      // tokens in one sequence
+  int pages = 1;        // in the pool, which every cache shares the numbering of
+  int adjustments = 0;  // in one step, over all outputs
+};
+
+struct Stage {
+  Op op;
+  const Port* port = nullptr;
+};
+
+/// One section of one step, ready to launch. The stages and every address are the same whenever the bucket is.
+struct Pass {
+  std::span<const Stage> stages;
+  Call call;  // `batch` is the host's view
+};
+
+struct Step {
+  const Batch& batch;
+  const Limits& limits;
+  Pass trunk;
+  Pass head;             // has no stages if the batch has no outputs
+  std::byte* workspace;  // BackendTable::workspace_bytes of device memory
+};
+
+/// An open device, serving one plan from one thread at a time.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Device memory, aligned to 256 bytes, that lasts as long as this does.
+  virtual Result<std::byte*> allocate(size_t bytes) = 0;
+  virtual Status upload(std::span<const std::byte> from, std::byte* to) = 0;
+  virtual Status download(const std::byte* from, std::span<std::byte> to) = 0;
+  /// Runs the stages in order. It may return before they end; `download` and `finish` wait for them.
+  virtual Status run(const Step& step) = 0;
+  virtual Status finish() = 0;
+};
+
+/// All that a back end offers. Binding and planning use it without opening a device.
+struct BackendTable {
+  BackendKind kind = BackendKind::cpu;
+  std::span<const Port> ports;                 // the first that accepts an op is bound
+  std::span<const std::string_view> features;  // what LANEFOLD_DISABLE may name besides ops and ports
+  /// Its error says why there is no device.
+  Result<std::vector<Device>> (*probe)() = nullptr;
+  size_t (*workspace_bytes)(const Limits& limits) = nullptr;
+  Result<std::unique_ptr<Backend>> (*open)(const Device& device, const Disabled& disabled) = nullptr;
+};
+
+/// A device and its back end.
+struct Target {
+  const BackendTable* table = nullptr;
+  Device device;
+  Disabled disabled;
+};
+
+/// What a back end's shared library exports as `lanefold_backend`. The tables are C++, so the version must be ours.
+struct BackendExport {
+  const char* version;
+  const BackendTable* table;
+};
+
+}  // namespace lanefold

@@ -1,0 +1,161 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/sizes.h"
+
+namespace lanefold {
+
+Result<std::unique_ptr<Plan>> Plan::load(Binding binding) {
+  const Target& target = binding.target;
+  if (const MemoryPlan& memory = binding.memory; memory.total() > target.device.memory_limit_bytes) {
+    return fail(
+        ErrorKind::out_of_memory,
+        "this needs {} ({} of weights, {} of KV cache) and {} has {} to give; use a shorter context or a smaller model",
+        in_binary_units(memory.total()), in_binary_units(memory.weights), in_binary_units(memory.kv), target.device.id,
+        in_binary_units(target.device.memory_limit_bytes));
+  }
+  std::unique_ptr<Backend> backend = TRY(target.table->open(target.device, target.disabled));
+  std::unique_ptr<Plan> plan(new Plan(std::move(binding), std::move(backend)));
+  TRY(plan->allocate_values());
+  TRY(plan->pack_weights());
+  return plan;
+}
+
+Result<std::byte*> Plan::allocate_state(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  return state_.emplace_back(TRY(backend_->allocate(bytes)), bytes).data();
+}
+
+Status Plan::allocate_values() {
+  const MemoryPlan& memory = binding_.memory;
+  std::byte* next_cache = TRY(allocate_state(memory.kv));
+  for (const Cache& cache : binding_.program.caches()) {
+    caches_.push_back(std::exchange(next_cache, next_cache + binding_.cache_bytes(cache)));
+  }
+  for (const Value& value : binding_.program.values())
+    values_.push_back(TRY(allocate_state(binding_.pinned_bytes(value))));
+  arena_ = TRY(allocate_state(memory.arena));
+  scratch_ = TRY(allocate_state(memory.scratch));
+  workspace_ = TRY(allocate_state(memory.workspace));
+  return {};
+}
+
+Status Plan::pack_weights() {
+  std::byte* next = binding_.memory.weights > 0 ? TRY(backend_->allocate(binding_.memory.weights)) : nullptr;
+  for (size_t i = 0; i < binding_.packings.size(); ++i) {
+    const Weight& weight = binding_.program.weights()[i];
+    const Packing& packing = binding_.packings[i];
+    if (packing.layout != nullptr) {
+      TRY(packing.layout->pack(*backend_, weight, packing.type, next));
+    } else if (packing.bytes > 0) {
+      const std::vector<float> numbers = weight.read_all();
+      TRY(backend_->upload(std::as_bytes(std::span(numbers)), next));
+    }
+    weights_.push_back({next, packing.type});
+    next += round_up(packing.bytes, kAlignment);
+  }
+  return backend_->finish();
+}
+
+/// Kernels index with what the batch holds, so nothing out of range may reach them.
+Status Plan::check(const Batch& batch) const {
+  const Limits& limits = binding_.limits;
+  const auto exceeds = [](const auto& list, int limit) { return std::ssize(list) > limit; };
+  if (batch.rows.empty() || exceeds(batch.rows, limits.rows) || exceeds(batch.sequences, limits.sequences) ||
+      exceeds(batch.outputs, limits.outputs) || exceeds(batch.adjustments, limits.adjustments)) {
+    return fail(ErrorKind::bad_input,
+                "a step of {} rows, {} sequences, {} outputs and {} penalties is outside the plan's {}, {}, {} and {}",
+                batch.rows.size(), batch.sequences.size(), batch.outputs.size(), batch.adjustments.size(), limits.rows,
+                limits.sequences, limits.outputs, limits.adjustments);
+  }
+  if (batch.context() > limits.context) {
+    return fail(ErrorKind::context_length, "a sequence of {} tokens is longer than the context of {}", batch.context(),
+                limits.context);
+  }
+  for (const int page : batch.pages) {
+    if (page < 0 || page >= limits.pages)
+      return fail(ErrorKind::bad_input, "page {} is not among the pool's {}", page, limits.pages);
+  }
+  const ValueId logits = binding_.program.results().logits;
+  if (!given(logits)) return {};
+  const int vocabulary = binding_.program[logits].width;
+  const auto check_token = [&](TokenId token) -> Status {
+    if (token >= 0 && token < vocabulary) return {};
+    return fail(ErrorKind::bad_input, "token {} is outside the model's vocabulary of {}", token, vocabulary);
+  };
+  for (const Row& row : batch.rows) TRY(check_token(row.token));
+  for (const Output& output : batch.outputs) TRY(check_token(std::max(output.scored, 0)));
+  for (const Adjustment& adjustment : batch.adjustments) TRY(check_token(adjustment.token));
+  return {};
+}
+
+Pass Plan::prepare(Section section, size_t rows, const Batch& batch) {
+  if (rows == 0) return {};
+  const int context = batch.context();
+  const Schedule& schedule = *std::ranges::find_if(binding_.schedules, [&](const Schedule& candidate) {
+    return candidate.section == section && std::cmp_less_equal(rows, candidate.bucket.rows) &&
+           context <= candidate.bucket.context;
+  });
+  for (const auto& [id, offset] : schedule.arena.offsets) values_[index_of(id)] = arena_ + offset;
+  const Site site{&binding_.program, &binding_.target.device, schedule.bucket};
+  return {schedule.stages,
+          {site, static_cast<int>(rows), batch.view(), scratch_, values_.data(), weights_.data(), caches_.data()}};
+}
+
+Result<std::vector<Choice>> Plan::run(const Batch& batch) {
+  TRY(check(batch));
+  TRY(backend_->run({batch, binding_.limits, prepare(Section::trunk, batch.rows.size(), batch),
+                     prepare(Section::head, batch.outputs.size(), batch), workspace_}));
+  const Results& results = binding_.program.results();
+  std::vector<Choice> choices;
+  if (!given(results.tokens) || batch.outputs.empty()) {
+    TRY(backend_->finish());
+    return choices;
+  }
+  const auto outputs = static_cast<int>(batch.outputs.size());
+  const std::vector<float> tokens = TRY(read(results.tokens, outputs));  // f32 holds every id below 2^24 exactly
+  const std::vector<float> logprobs = TRY(read(results.logprobs, outputs));
+  for (int i = 0; i < outputs; ++i) {
+    if (std::isnan(logprobs[i])) {
+      return fail(ErrorKind::bad_input,
+                  "the model's logits are not numbers: its weights are damaged, or its activations overflow {}",
+                  name_of(binding_.program.operand_type()));
+    }
+    choices.push_back({static_cast<TokenId>(tokens[i]), logprobs[i]});
+  }
+  return choices;
+}
+
+Result<std::vector<float>> Plan::read(ValueId id, int rows) {
+  const Value& value = binding_.program[id];
+  std::vector<std::byte> bytes(value.row_bytes() * rows);
+  if (bytes.size() > binding_.pinned_bytes(value))
+    return fail(ErrorKind::bad_input, "{} rows of that value are not kept", rows);
+  TRY(backend_->download(values_[index_of(id)], bytes));
+  std::vector<float> numbers(bytes.size() / size_of(value.type));
+  widen(value.type, bytes.data(), numbers);
+  return numbers;
+}
+
+Status Plan::write(ValueId id, std::span<const float> numbers) {
+  const Value& value = binding_.program[id];
+  std::vector<std::byte> bytes(numbers.size() * size_of(value.type));
+  if (bytes.size() > binding_.pinned_bytes(value))
+    return fail(ErrorKind::bad_input, "{} numbers do not fit that value", numbers.size());
+  narrow(numbers, value.type, bytes.data());
+  return backend_->upload(bytes, values_[index_of(id)]);
+}
+
+Status Plan::poison() {
+  const std::vector<std::byte> ones(size_t{1} << 20, std::byte{0xff});  // NaN in every float type
+  for (const std::span<std::byte> block : state_) {
+    for (size_t done = 0; done < block.size(); done += ones.size()) {
+      TRY(backend_->upload(std::span(ones).first(std::min(ones.size(), block.size() - done)), block.data() + done));
+    }
+  }
+  return {};
+}
+
+}  // namespace lanefold

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "plan/binding.h"
+
+namespace lanefold {
+
+/// What a step gives for one of the batch's outputs.
+struct Choice {
+  TokenId token = 0;
+  float logprob = 0;  // of the output's scored token, or else of `token`
+};
+
+/// A binding with its weights packed on the device and every address fixed. It allocates no device memory later.
+class Plan {
+ public:
+  /// Refuses a memory plan beyond the device's limit before it reads a weight.
+  static Result<std::unique_ptr<Plan>> load(Binding binding);
+
+  /// Runs one step to its end. Gives a choice for each output if the program has a sampler.
+  Result<std::vector<Choice>> run(const Batch& batch);
+
+  /// The first rows of a pinned value.
+  Result<std::vector<float>> read(ValueId id, int rows);
+  Status write(ValueId id, std::span<const float> numbers);
+
+  /// Fills the caches, values and scratch with NaN, so that a kernel that reads what nothing wrote gives itself away.
+  Status poison();
+
+  const Binding& binding() const { return binding_; }
+
+ private:
+  Plan(Binding binding, std::unique_ptr<Backend> backend)
+      : binding_(std::move(binding)), backend_(std::move(backend)) {}
+
+  Result<std::byte*> allocate_state(size_t bytes);
+  Status allocate_values();
+  Status pack_weights();
+  Status check(const Batch& batch) const;
+  Pass prepare(Section section, size_t rows, const Batch& batch);
+
+  Binding binding_;
+  std::unique_ptr<Backend> backend_;
+  std::vector<std::span<std::byte>> state_;  // the device memory that steps write
+  std::vector<PackedWeight> weights_;
+  std::vector<std::byte*> caches_;
+  std::vector<std::byte*> values_;  // those in the arena move with the bucket
+  std::byte* arena_ = nullptr;
+  std::byte* scratch_ = nullptr;
+  std::byte* workspace_ = nullptr;
+};
+
+}  // namespace lanefold
