@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "text/tokenizer/tokenizer.h"
 
@@ -24,6 +25,8 @@ class StreamDecoder {
   std::string finish();
 
  private:
+  std::string bytes_of(std::string_view spelling);
+
   Tokenizer tokenizer_;
   bool skip_special_tokens_;
   bool at_start_;

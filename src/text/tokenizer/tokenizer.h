@@ -15,7 +15,10 @@
 
 namespace lanefold {
 
+struct Decoding;
 struct TokenizerDescription;
+
+constexpr size_t kMaxTextBytes = size_t{32} << 20;
 
 /// Turns text into token ids and back. Copies are cheap, and any number of threads may use one at once.
 class Tokenizer {
@@ -47,9 +50,11 @@ class Tokenizer {
 
  private:
   friend class StreamDecoder;
-  struct Parts;
+  class Parts;
 
   explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  const Decoding& decoding() const;
 
   std::shared_ptr<const Parts> parts_;
 };
