@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "models/registry.h"
+#include "ops/program.h"
+
+namespace lanefold {
+
+struct Recording {
+  Program program;                 // keeps the checkpoint's files mapped, so it may outlive the Model
+  std::vector<std::string> notes;  // what the user must be told, such as that a vision tower is left out
+};
+
+/// A checkpoint whose config and tensor headers are known to fit its family. No weight has been read.
+class Model {
+ public:
+  static Result<Model> open(const std::filesystem::path& folder);
+
+  /// A well-known shape with seeded random weights, for timing. `format` is f16, bf16 or f32.
+  static Result<Model> from_shape(std::string_view name, std::string_view format, std::optional<int> layers = {});
+
+  std::string_view family() const;
+  int vocabulary() const;
+  /// The most tokens that the model was trained to see.
+  int max_context() const;
+
+  /// The model, sampler included, for sequences of at most `context` tokens. More than max_context() is refused.
+  Result<Recording> record(int context) const;
+
+ private:
+  struct Source;
+
+  explicit Model(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
+  static Result<Model> check(Source source);
+
+  std::shared_ptr<const Source> source_;
+};
+
+/// The names that Model::from_shape takes.
+std::vector<std::string_view> shape_names();
+
+}  // namespace lanefold
