@@ -1,2 +1,7 @@
-add_library(lanefold_hub INTERFACE)
-target_link_libraries(lanefold_hub INTERFACE lanefold_base)
+find_package(CURL 7.85 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+lanefold_library(hub
+  SOURCES cache.cpp client.cpp download.cpp http.cpp hub.cpp listing.cpp progress.cpp settings.cpp
+  PUBLIC lanefold_base
+  PRIVATE CURL::libcurl OpenSSL::Crypto)

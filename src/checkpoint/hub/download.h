@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "checkpoint/hub/cache.h"
+#include "checkpoint/hub/client.h"
+
+namespace lanefold::hub {
+
+/// Puts the files into the commit's snapshot. Each appears there only once its size and hash are right, and what an
+/// earlier run or another process brought is not fetched again.
+Status download(Client& client, const ModelCache& cache, std::string_view commit, std::span<const RemoteFile> files);
+
+}  // namespace lanefold::hub
