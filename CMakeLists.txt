@@ -26,6 +26,8 @@ add_subdirectory(src/backends)
 add_subdirectory(src/engine)
 add_subdirectory(src/cli)
 
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
 if(LANEFOLD_TESTS)
   enable_testing()
   add_subdirectory(tests)

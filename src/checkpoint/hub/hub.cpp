@@ -95,7 +95,7 @@ Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need) {
   TRY(check_loadable(cache.id(), listing, need));
 
   // Small files go first: the index names the shards, and a gated model is refused before any weights are begun.
-  const fs::path snapshot = cache.snapshot(commit);
+  fs::path snapshot = cache.snapshot(commit);
   TRY(download(client, cache, commit, small_files(listing, need)));
   if (need == Need::everything) TRY(download(client, cache, commit, TRY(weight_files(listing, snapshot))));
   for (const std::string_view name : kSmallFiles) {
@@ -108,7 +108,7 @@ Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need) {
 Result<fs::path> cached_or_fetched(const ModelCache& cache, Need need) {
   const std::string commit = cache.main_commit();
   if (commit.empty()) return fetch(cache, "", need);
-  const fs::path snapshot = cache.snapshot(commit);
+  fs::path snapshot = cache.snapshot(commit);
   if (is_complete(cache, commit, need)) return snapshot;
   if (!has_essentials(snapshot, need)) return fetch(cache, "", need);
 

@@ -59,7 +59,7 @@ class MockHub:
         self.pause_after: int | None = None
         self.unpause = threading.Event()
 
-        self.servers = [Server(self, tls), Server(self, tls)]
+        self.servers = [Server(self, "127.0.0.1", tls), Server(self, "localhost", tls)]
         self.url, self.store_url = (server.url for server in self.servers)
 
     @property
@@ -81,10 +81,10 @@ class MockHub:
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, hub: MockHub, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, hub: MockHub, host: str, tls: ssl.SSLContext | None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.hub = hub
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

@@ -62,7 +62,9 @@ class User:
         return self.messages.splitlines()[-1]
 
     def reference(self, code, **variables):
-        return self.run(sys.executable, "-c", f"import huggingface_hub as hf\n{code}", **variables).strip()
+        return self.run(
+            sys.executable, "-c", f"import huggingface_hub as hf, huggingface_hub.constants\n{code}", **variables
+        ).strip()
 
     def start_and_pause_half_way(self, hub):
         hub.pause_after = HALF
@@ -278,7 +280,7 @@ def test_uses_a_proxy(user, hub):
 
 def test_checks_the_certificate_against_ssl_cert_file(user, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mock -addext subjectAltName=IP:127.0.0.1"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mock -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
     subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
