@@ -31,7 +31,7 @@ install_rattler() {
     python3 -m venv "$tools/venv" || die "set-up needs micromamba, mamba, conda, or python3 with pip or venv"
     python=$tools/venv/bin/python
   fi
-  "$python" -m pip install --quiet --target "$tools/rattler" 'py-rattler>=0.15,<1'
+  "$python" -m pip install --quiet --target "$tools/rattler" 'py-rattler==0.30.*'
 }
 
 # create_environment PREFIX SPEC...

@@ -4,6 +4,7 @@ Usage: install_environment.py PREFIX CACHE SPEC...
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -22,3 +23,4 @@ async def install(prefix: Path, cache: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    os._exit(0)  # rattler's threads are still alive, and can crash an interpreter that shuts down beneath them
