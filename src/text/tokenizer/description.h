@@ -67,8 +67,6 @@ struct AddedToken {
   bool lstrip = false;       // swallows the white space before it
   bool rstrip = false;
   std::optional<int64_t> stated_id;  // only checked: a token keeps its id in the vocabulary, or takes the next one
-
-  bool operator==(const AddedToken&) const = default;
 };
 
 struct BpeOptions {

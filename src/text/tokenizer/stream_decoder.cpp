@@ -33,7 +33,7 @@ StreamDecoder::StreamDecoder(Tokenizer tokenizer, DecodeOptions options)
       at_start_(!options.continues_prompt) {}
 
 std::string StreamDecoder::push(TokenId id) {
-  const std::string_view spelling = tokenizer_.spelling(id);
+  const std::string_view spelling = tokenizer_.spelling_to_decode(id);
   if (spelling.empty() || (skip_special_tokens_ && tokenizer_.is_special(id))) return {};
   std::string text;
   for (const char byte : bytes_of(spelling)) {

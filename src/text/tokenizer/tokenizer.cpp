@@ -91,6 +91,11 @@ class Tokenizer::Parts {
   const TokenizerDescription& description() const { return description_; }
   bool is_special(TokenId id) const { return id >= 0 && id < std::ssize(special_) && special_[id]; }
 
+  std::string_view spelling_to_decode(TokenId id) const {
+    const auto found = normalized_spellings_.find(id);
+    return found == normalized_spellings_.end() ? description_.vocabulary.spelling(id) : found->second;
+  }
+
  private:
   Status build_finders(std::map<TokenId, AddedToken> tokens) {
     special_.resize(description_.vocabulary.size());
@@ -98,7 +103,10 @@ class Tokenizer::Parts {
     std::vector<AddedTokenFinder::Entry> normalized;
     for (auto& [id, token] : tokens) {
       special_[id] = token.special;
-      if (token.normalized) token.content = TRY(normalizer_.apply(TRY(mark(token.content, {})))).bytes();
+      if (token.normalized) {
+        token.content = TRY(normalizer_.apply(TRY(mark(token.content, {})))).bytes();
+        normalized_spellings_[id] = token.content;
+      }
       (token.normalized ? normalized : raw).push_back({std::move(token), id});
     }
     raw_tokens_ = AddedTokenFinder(std::move(raw));
@@ -130,6 +138,7 @@ class Tokenizer::Parts {
   AddedTokenFinder normalized_tokens_;
   PreTokenizer pre_tokenizer_;
   Bpe bpe_;
+  std::map<TokenId, std::string> normalized_spellings_;
   std::vector<bool> special_;  // by id
   mutable std::atomic_flag warned_of_dropped_text_;
 };
@@ -179,5 +188,6 @@ bool Tokenizer::is_special(TokenId id) const { return parts_->is_special(id); }
 std::optional<TokenId> Tokenizer::bos() const { return find(parts_->description().bos_token); }
 std::optional<TokenId> Tokenizer::eos() const { return find(parts_->description().eos_token); }
 const Decoding& Tokenizer::decoding() const { return parts_->description().decoding; }
+std::string_view Tokenizer::spelling_to_decode(TokenId id) const { return parts_->spelling_to_decode(id); }
 
 }  // namespace lanefold

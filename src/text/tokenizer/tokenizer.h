@@ -55,6 +55,8 @@ class Tokenizer {
   explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
   const Decoding& decoding() const;
+  /// An added token that is sought in normalised text decodes to its normalised spelling.
+  std::string_view spelling_to_decode(TokenId id) const;
 
   std::shared_ptr<const Parts> parts_;
 };

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "base/file.h"
@@ -143,18 +142,16 @@ Status add_configured_tokens(const Settings& settings, const TokenizerClass& kin
   TokensById listed = TRY(read_listed_tokens(settings, tokens, contents_of(special)));
 
   if (kind.rebuild != nullptr) tokens.clear();
-  std::unordered_map<std::string, AddedToken> present;
-  for (const AddedToken& token : tokens) present[token.content] = token;
   for (auto& [id, token] : listed) {
     token.stated_id = id;
-    if (present[token.content] == token) continue;
     token.special = token.special || named.contains(token.content);
     tokens.push_back(token);
   }
+  std::unordered_set<std::string> present = contents_of(tokens);
   for (const AddedToken& token : special) {
     if (kind.resets_named_tokens) {
       tokens.push_back({.content = token.content, .special = true});
-    } else if (present.try_emplace(token.content).second) {
+    } else if (present.insert(token.content).second) {
       tokens.push_back(token);
     }
   }

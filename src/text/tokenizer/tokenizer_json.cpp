@@ -46,16 +46,16 @@ Status read_vocabulary(object model, Vocabulary& vocabulary) {
 }
 
 /// A merge is written ["a", "b"], or in older files "a b".
-Result<Merge> read_merge(element entry, const Vocabulary& vocabulary) {
+Result<SpelledMerge> read_merge(element entry) {
   std::string_view left;
   std::string_view right;
   if (array pair; entry.get(pair) == SUCCESS) {
     if (pair.size() == 2 && pair.at(0).get(left) == SUCCESS && pair.at(1).get(right) == SUCCESS) {
-      return vocabulary.find_merge(left, right);
+      return SpelledMerge{left, right};
     }
   } else if (std::string_view both; entry.get(both) == SUCCESS) {
     const size_t space = both.find(' ');
-    if (space != std::string_view::npos) return vocabulary.find_merge(both.substr(0, space), both.substr(space + 1));
+    if (space != std::string_view::npos) return SpelledMerge{both.substr(0, space), both.substr(space + 1)};
   }
   return fail(ErrorKind::bad_input, "the merge {:.80} is not a pair of tokens", simdjson::minify(entry));
 }
@@ -63,8 +63,10 @@ Result<Merge> read_merge(element entry, const Vocabulary& vocabulary) {
 Status read_merges(object model, TokenizerDescription& description) {
   array entries;
   if (model["merges"].get(entries) != SUCCESS) return fail(ErrorKind::bad_input, "the model has no 'merges' list");
-  description.merges.reserve(entries.size());
-  for (const element entry : entries) description.merges.push_back(TRY(read_merge(entry, description.vocabulary)));
+  std::vector<SpelledMerge> spelled;
+  spelled.reserve(entries.size());
+  for (const element entry : entries) spelled.push_back(TRY(read_merge(entry)));
+  description.merges = TRY(description.vocabulary.find_merges(spelled));
   return {};
 }
 

@@ -1,10 +1,15 @@
 #include "text/tokenizer/vocabulary.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
 namespace lanefold {
 namespace {
+
+// A look-up misses the cache three times in a row: slot, place, letters. The misses of a batch overlap.
+constexpr size_t kMergesPerBatch = 32;
 
 uint32_t hash_of(std::string_view spelling) { return static_cast<uint32_t>(std::hash<std::string_view>{}(spelling)); }
 
@@ -45,13 +50,45 @@ std::optional<TokenId> Vocabulary::find(std::string_view spelling) const {
   return id == kNoToken ? std::nullopt : std::optional(id);
 }
 
-Result<Merge> Vocabulary::find_merge(std::string_view left, std::string_view right) const {
-  const std::optional<TokenId> first = find(left);
-  const std::optional<TokenId> second = find(right);
-  const std::optional<TokenId> merged = find(std::string(left).append(right));
-  if (first && second && merged) return Merge{*first, *second, *merged};
-  return fail(ErrorKind::bad_input, "the merge of '{:.40}' and '{:.40}' needs a token that is not in the vocabulary",
-              left, right);
+Result<std::vector<Merge>> Vocabulary::find_merges(std::span<const SpelledMerge> spelled) const {
+  std::vector<Merge> merges;
+  merges.reserve(spelled.size());
+  while (merges.size() < spelled.size()) {
+    TRY(find_batch(spelled.subspan(merges.size(), std::min(kMergesPerBatch, spelled.size() - merges.size())), merges));
+  }
+  return merges;
+}
+
+Status Vocabulary::find_batch(std::span<const SpelledMerge> batch, std::vector<Merge>& merges) const {
+  std::array<std::string, kMergesPerBatch> joined;
+  std::array<uint32_t, 3 * kMergesPerBatch> hashes{};
+  for (size_t i = 0; i < batch.size(); ++i) {
+    hashes[3 * i] = hash_of(batch[i].left);
+    hashes[(3 * i) + 1] = hash_of(batch[i].right);
+    hashes[(3 * i) + 2] = hash_of(joined[i].append(batch[i].left).append(batch[i].right));
+  }
+  prefetch(hashes);
+  const uint32_t* hash = hashes.data();
+  const auto next_id = [&](std::string_view spelling) { return slots_[slot_of(spelling, *hash++)].id; };
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const Merge merge{next_id(batch[i].left), next_id(batch[i].right), next_id(joined[i])};
+    if (merge.left == kNoToken || merge.right == kNoToken || merge.merged == kNoToken) {
+      return fail(ErrorKind::bad_input,
+                  "the merge of '{:.40}' and '{:.40}' needs a token that is not in the vocabulary", batch[i].left,
+                  batch[i].right);
+    }
+    merges.push_back(merge);
+  }
+  return {};
+}
+
+void Vocabulary::prefetch(std::span<const uint32_t> hashes) const {
+  if (places_.empty()) return;
+  const size_t mask = slots_.size() - 1;
+  const auto likely_place = [&](uint32_t hash) { return &places_[std::max(0, slots_[hash & mask].id)]; };
+  for (const uint32_t hash : hashes) __builtin_prefetch(&slots_[hash & mask]);
+  for (const uint32_t hash : hashes) __builtin_prefetch(likely_place(hash));
+  for (const uint32_t hash : hashes) __builtin_prefetch(letters_.data() + likely_place(hash)->offset);
 }
 
 std::string_view Vocabulary::spelling(TokenId id) const {

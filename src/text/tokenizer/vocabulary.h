@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,11 @@ struct Merge {
   TokenId merged = kNoToken;
 };
 
+struct SpelledMerge {
+  std::string_view left;
+  std::string_view right;
+};
+
 /// Spellings and ids, both ways. Flat arrays, because an allocation per token would dominate start-up.
 class Vocabulary {
  public:
@@ -31,7 +37,7 @@ class Vocabulary {
   Status add(std::string_view spelling, int64_t id);
 
   std::optional<TokenId> find(std::string_view spelling) const;
-  Result<Merge> find_merge(std::string_view left, std::string_view right) const;
+  Result<std::vector<Merge>> find_merges(std::span<const SpelledMerge> spelled) const;
 
   /// Empty for an id that has no token.
   std::string_view spelling(TokenId id) const;
@@ -51,6 +57,8 @@ class Vocabulary {
 
   /// The slot that holds this spelling, or the free one where it belongs.
   size_t slot_of(std::string_view spelling, uint32_t hash) const;
+  void prefetch(std::span<const uint32_t> hashes) const;
+  Status find_batch(std::span<const SpelledMerge> batch, std::vector<Merge>& merges) const;
 
   std::string letters_;                             // every spelling, end to end
   std::vector<Place> places_;                       // by id

@@ -1,0 +1,5 @@
+add_executable(tokenizer_driver tokenizer_driver.cpp)
+target_link_libraries(tokenizer_driver PRIVATE lanefold_tokenizer)
+
+lanefold_test(tokenizer SOURCES tokenizer_test.cpp LIBRARIES lanefold_tokenizer)
+lanefold_fuzzer(tokenizer SOURCES tokenizer_fuzz.cpp LIBRARIES lanefold_tokenizer)
