@@ -1,0 +1,113 @@
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <vector>
+
+#include "cli/output.h"
+
+namespace lanefold {
+
+struct CommandLine::Parser {
+  Parser(std::string_view command, std::string_view summary)
+      : app(std::string(summary), formatted("lanefold {}", command)) {}
+
+  /// Whether an argument is -m, in which case the first positional one is not the model.
+  bool names_model() const {
+    const auto options_end = std::ranges::find(arguments, "--");
+    return std::any_of(arguments.begin(), options_end,
+                       [](const std::string& word) { return word.starts_with("-m") || word.starts_with("--model"); });
+  }
+
+  CLI::App app;
+  std::vector<std::string> arguments;
+  const std::string* required_model = nullptr;
+  std::vector<std::pair<const CLI::Option*, Reader>> readers;
+};
+
+CommandLine::CommandLine(std::string_view command, std::string_view summary, std::span<char* const> arguments)
+    : parser_(std::make_unique<Parser>(command, summary)) {
+  parser_->arguments.assign(arguments.begin(), arguments.end());
+}
+
+CommandLine::~CommandLine() = default;
+
+void CommandLine::flag(const std::string& names, bool& value, const std::string& help) {
+  parser_->app.add_flag_callback(names, [&value] { value = true; }, help);
+}
+
+void CommandLine::option(const std::string& names, const std::string& placeholder, Reader read,
+                         const std::string& help) {
+  CLI::Option* added = parser_->app.add_option(names, CLI::callback_t(), help)->type_name(placeholder);
+  parser_->readers.emplace_back(added, std::move(read));
+}
+
+void CommandLine::text(const std::string& names, const std::string& placeholder, std::optional<std::string>& value,
+                       const std::string& help) {
+  const auto read = [&value](const std::string& given) {
+    value = given;
+    return Status();
+  };
+  option(names, placeholder, read, help);
+}
+
+void CommandLine::model(std::string& value, bool required) {
+  const auto read = [&value](const std::string& given) -> Status {
+    if (!value.empty()) return fail(ErrorKind::bad_input, "'{}' is the model already, so '{}' cannot be", value, given);
+    value = given;
+    return {};
+  };
+  if (!parser_->names_model()) option("MODEL", "", read, "A folder, or a hub id such as openai-community/gpt2");
+  option("-m,--model", "MODEL", read, "Another way to give MODEL");
+  if (required) parser_->required_model = &value;
+}
+
+void CommandLine::environment(const std::string& name, const std::string& variable) {
+  parser_->app.get_option(name)->envname(variable);
+}
+
+Status CommandLine::parse() {
+  try {
+    parser_->app.parse(std::vector(parser_->arguments.rbegin(), parser_->arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    TRY(print(parser_->app.help()));
+    outcome_ = Outcome::help_shown;
+    return fail(ErrorKind::bad_input, "only help was asked for");
+  } catch (const CLI::ParseError& error) {
+    return misuse(error.what());
+  }
+  for (const auto& [declared, read] : parser_->readers) {
+    if (declared->empty()) continue;
+    const std::string name =
+        declared->get_name() + (declared->get_envname().empty() ? "" : " or " + declared->get_envname());
+    if (declared->count() > 1) return misuse(formatted("{} is given more than once", name));
+    if (const Status taken = read(declared->results().front()); !taken) {
+      return misuse(formatted("{}: {}", name, taken.error().message));
+    }
+  }
+  if (parser_->required_model != nullptr && parser_->required_model->empty()) {
+    return misuse("MODEL is missing: give a folder or a hub id");
+  }
+  return {};
+}
+
+Failure CommandLine::misuse(std::string_view message) {
+  outcome_ = Outcome::misused;
+  return fail(ErrorKind::bad_input, "{}; see `{} --help`", message, parser_->app.get_name());
+}
+
+template <class T>
+Result<T> CommandLine::parse_number(std::string_view given, Range<T> range) {
+  T value{};
+  const char* end = given.data() + given.size();
+  const auto [stop, problem] = std::from_chars(given.data(), end, value);
+  if (problem == std::errc() && stop == end && value >= range.least && value <= range.most) return value;  // NaN fails
+  return fail(ErrorKind::bad_input, "'{}' is not a {} from {} to {}", given,
+              std::is_integral_v<T> ? "whole number" : "number", range.least, range.most);
+}
+
+template Result<int> CommandLine::parse_number(std::string_view, Range<int>);
+template Result<uint64_t> CommandLine::parse_number(std::string_view, Range<uint64_t>);
+template Result<float> CommandLine::parse_number(std::string_view, Range<float>);
+
+}  // namespace lanefold

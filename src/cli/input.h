@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace lanefold {
+
+/// A UTF-8 file as it is, less any byte-order mark. "-" is standard input.
+Result<std::string> read_input(const std::string& path);
+
+/// A text given with -p or -f.
+class TextFlags {
+ public:
+  void declare(CommandLine& line);
+  /// Call it after parsing. It is a misuse to give both flags, or neither.
+  Result<std::string> read(CommandLine& line) const;
+  /// The ids of what read() gave, as a raw prompt. An error names the file.
+  Result<std::vector<TokenId>> encode(const Tokenizer& tokenizer, std::string_view text) const;
+
+ private:
+  std::optional<std::string> prompt_;
+  std::optional<std::string> file_;
+};
+
+}  // namespace lanefold

@@ -1,0 +1,30 @@
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/hub/hub.h"
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/output.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace lanefold {
+
+Status tokenize_command(CommandLine& line) {
+  std::string model;
+  TextFlags input;
+  bool json = false;
+  line.model(model);
+  input.declare(line);
+  line.flag("--json", json, "Print JSON");
+  TRY(line.parse());
+
+  const std::string text = TRY(input.read(line));
+  const Tokenizer tokenizer = TRY(Tokenizer::load(TRY(resolve_model(model, Need::all_but_weights))));
+  const std::vector<TokenId> tokens = TRY(input.encode(tokenizer, text));
+  if (json) return print_json({{"tokens", tokens}});
+
+  std::string ids;
+  for (const TokenId token : tokens) ids += formatted("{}{}", ids.empty() ? "" : " ", token);
+  return print(ids + "\n");
+}
+
+}  // namespace lanefold
