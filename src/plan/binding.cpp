@@ -118,6 +118,12 @@ Result<std::vector<Stage>> bind_op(const Target& target, const Op& op, Program& 
   return stages;
 }
 
+const Schedule& Binding::schedule_for(Section section, Bucket step) const {
+  return *std::ranges::find_if(schedules, [&](const Schedule& schedule) {
+    return schedule.section == section && step.rows <= schedule.bucket.rows && step.context <= schedule.bucket.context;
+  });
+}
+
 size_t Binding::pinned_bytes(const Value& value) const {
   const int rows = value.section == Section::trunk ? limits.rows : limits.outputs;
   return value.pinned ? round_up(value.row_bytes() * rows, kAlignment) : 0;

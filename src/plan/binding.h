@@ -51,6 +51,8 @@ struct Binding {
   MemoryPlan memory;
   std::vector<std::string> notes;  // what the user must be told, such as that weights will be rounded
 
+  /// The smallest schedule that holds `step`, which must be within the limits.
+  const Schedule& schedule_for(Section section, Bucket step) const;
   size_t pinned_bytes(const Value& value) const;
   size_t cache_bytes(const Cache& cache) const;
 };

@@ -93,11 +93,7 @@ Status Plan::check(const Batch& batch) const {
 
 Pass Plan::prepare(Section section, size_t rows, const Batch& batch) {
   if (rows == 0) return {};
-  const int context = batch.context();
-  const Schedule& schedule = *std::ranges::find_if(binding_.schedules, [&](const Schedule& candidate) {
-    return candidate.section == section && std::cmp_less_equal(rows, candidate.bucket.rows) &&
-           context <= candidate.bucket.context;
-  });
+  const Schedule& schedule = binding_.schedule_for(section, {static_cast<int>(rows), batch.context()});
   for (const auto& [id, offset] : schedule.arena.offsets) values_[index_of(id)] = arena_ + offset;
   const Site site{&binding_.program, &binding_.target.device, schedule.bucket};
   return {schedule.stages,

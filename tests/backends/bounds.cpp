@@ -1,0 +1,311 @@
+#include "backends/bounds.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/sample_math.h"
+
+namespace lanefold {
+namespace {
+
+/// Errors in f32, before the result is rounded to its type. Empty for an op that is exact.
+using Errors = std::vector<double>;
+
+/// The relative error of a few f32 operations around one call of exp, log, tanh, erf, sin or cos.
+constexpr double kFunctionError = 0x1p-20;
+
+/// The error of an f32 sum in any order, relative to the sum of its terms' magnitudes. Rounding errors grow as the root
+/// of their number, and each is given a whole unit in the last place, since matrix instructions truncate.
+double sum_error(size_t terms) { return (std::sqrt(static_cast<double>(terms)) + 8) * 0x1p-23; }
+
+/// The gap between the numbers of `type` near `number`.
+double spacing(DType type, double number) {
+  const int fraction_bits = type == DType::f16 ? 10 : type == DType::bf16 ? 7 : 23;
+  return std::ldexp(1.0, std::max(std::ilogb(number), type == DType::f16 ? -14 : -126) - fraction_bits);
+}
+
+double largest(std::span<const double> numbers) {
+  double most = 0;
+  for (const double number : numbers) most = std::isfinite(number) ? std::max(most, std::abs(number)) : most;
+  return most;
+}
+
+Errors relative_errors(std::span<const double> numbers, double share) {
+  Errors errors(numbers.size());
+  std::ranges::transform(numbers, errors.begin(), [&](double number) { return share * std::abs(number); });
+  return errors;
+}
+
+/// A number and how far a port's may be from it.
+struct Inexact {
+  double value = 0;
+  double error = 0;
+};
+
+Inexact gated(Activation activation, Inexact x, Inexact up) {
+  const double value = activate(activation, x.value);
+  const double steepest = activation == Activation::relu_squared ? 2 * (std::abs(x.value) + x.error) : 1.13;
+  const double error = steepest * x.error + kFunctionError * (std::abs(x.value) + std::abs(value));
+  return {value * up.value, error * (std::abs(up.value) + up.error) + std::abs(value) * up.error};
+}
+
+template <class ExactOp>
+Errors errors_of(Reference& /*reference*/, const ExactOp& /*op*/, ValueId /*out*/) {
+  return {};
+}
+
+Errors errors_of(Reference& reference, const Activate& op, ValueId out) {
+  Errors errors(reference.all(out).size());
+  for (size_t i = 0; i < errors.size(); ++i) {
+    errors[i] = gated(op.activation, {reference.all(op.in)[i]}, {given(op.up) ? reference.all(op.up)[i] : 1}).error;
+  }
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const SoftCap& op, ValueId out) {
+  return Errors(reference.all(out).size(), kFunctionError * op.cap);
+}
+
+Errors errors_of(Reference& reference, const RmsNorm& op, ValueId out) {
+  return relative_errors(reference.all(out), sum_error(reference.program()[op.norm.weight].rows()));
+}
+
+Errors errors_of(Reference& reference, const FusedAddRmsNorm& op, ValueId out) {
+  return out == op.sum ? Errors{} : errors_of(reference, RmsNorm{op.sum, op.norm}, out);
+}
+
+Errors errors_of(Reference& reference, const LayerNorm& op, ValueId out) {
+  const std::vector<float> weight = reference.vector(op.weight);
+  const std::vector<float> bias = reference.vector(op.bias);
+  const auto width = static_cast<double>(weight.size());
+  Errors errors;
+  for (int r = 0; errors.size() < reference.all(out).size(); ++r) {
+    const std::span<const double> x = reference.row(op.in, r);
+    const double mean = std::reduce(x.begin(), x.end()) / width;
+    const double square = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / width;
+    const double scale = 1 / std::sqrt(square - mean * mean + op.epsilon);
+    for (size_t i = 0; i < x.size(); ++i) {
+      const double magnitude = (std::abs(x[i] - mean) + std::sqrt(square)) * scale * std::abs(weight[i]);
+      errors.push_back(sum_error(x.size()) * (magnitude + std::abs(bias[i])));
+    }
+  }
+  return errors;
+}
+
+/// What a linear multiplies. A normed number that lies within its error of a tie may be rounded either way.
+std::vector<Inexact> multiplicands(Reference& reference, const FusedLinear& op) {
+  std::vector<double> x(reference.all(op.in).begin(), reference.all(op.in).end());
+  if (given(op.norm.weight)) apply_norm(reference, op.norm, x);
+  const double share = given(op.norm.weight) ? sum_error(reference.program()[op.in].width) : 0;
+  const auto rounded = [&](double number) {
+    return round_to(reference.program().operand_type(), static_cast<float>(number));
+  };
+  std::vector<Inexact> numbers(x.size());
+  std::ranges::transform(x, numbers.begin(), [&](double number) {
+    return Inexact{rounded(number), std::abs(rounded(number * (1 + share)) - rounded(number * (1 - share)))};
+  });
+  return numbers;
+}
+
+std::vector<Inexact> projected(Reference& reference, const Projection& projection, std::vector<Inexact> x) {
+  const Weight& weight = reference.program()[projection.weight];
+  const auto inputs = static_cast<size_t>(weight.columns);
+  const auto outputs = static_cast<size_t>(weight.rows());
+  const std::vector<float> weights = weight.read_all();
+  const std::vector<float> bias =
+      given(projection.bias) ? reference.vector(projection.bias) : std::vector<float>(outputs);
+  const double share = sum_error(inputs);
+  for (Inexact& number : x) number.error += share * std::abs(number.value);
+  std::vector<Inexact> sums(x.size() / inputs * outputs);
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const Inexact* row = &x[i / outputs * inputs];
+    const float* w = &weights[i % outputs * inputs];
+    Inexact sum{bias[i % outputs], share * std::abs(bias[i % outputs])};
+    for (size_t k = 0; k < inputs; ++k) {
+      sum.value += row[k].value * w[k];
+      sum.error += row[k].error * std::abs(w[k]);
+    }
+    sums[i] = sum;
+  }
+  return sums;
+}
+
+Errors errors_of(Reference& reference, const FusedLinear& op, ValueId /*out*/) {
+  const std::vector<Inexact> x = multiplicands(reference, op);
+  const std::vector<Inexact> gates = projected(reference, op.projection, x);
+  const std::vector<Inexact> ups =
+      given(op.up.weight) ? projected(reference, op.up, x) : std::vector(gates.size(), Inexact{1});
+  Errors errors(gates.size());
+  for (size_t i = 0; i < errors.size(); ++i) errors[i] = gated(op.activation, gates[i], ups[i]).error;
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const Linear& op, ValueId out) {
+  return errors_of(reference, as_fused(op), out);
+}
+
+/// A rotation keeps each pair's length, so no term exceeds twice the largest result in its head.
+double rotation_error(std::span<const double> head) { return 2 * sum_error(head.size()) * largest(head); }
+
+Errors rotation_errors(std::span<const double> heads, size_t size) {
+  Errors errors;
+  while (errors.size() < heads.size())
+    errors.insert(errors.end(), size, rotation_error(heads.subspan(errors.size(), size)));
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const Rotate& op, ValueId out) {
+  return rotation_errors(reference.all(out), op.head_size);
+}
+
+Errors errors_of(Reference& reference, const FusedRopeQkAppend& op, ValueId out) {
+  return rotation_errors(reference.all(out), reference.program()[op.cache].head_size);
+}
+
+/// The terms of one softmax-weighted mean, leaving out the sink, which can only make them smaller.
+struct Softmax {
+  std::vector<double> scores;
+  std::vector<std::span<const double>> values;
+  double weight_error = 0;  // relative
+  double least_weight = 0;  // how far off a weight may be however small it is, where the greatest is 1
+
+  /// A weight's error enters both the sum and its divisor.
+  void append_errors(size_t size, Errors& errors) const {
+    errors.resize(errors.size() + size);
+    if (scores.empty()) return;
+    const std::span<double> appended = std::span(errors).last(size);
+    const double top = std::ranges::max(scores);
+    const double share = 2 * (weight_error + sum_error(scores.size()) + kFunctionError * (1 + largest(scores)));
+    double total = 0;
+    for (size_t term = 0; term < scores.size(); ++term) {
+      const double weight = std::exp(scores[term] - top);
+      total += weight;
+      for (size_t i = 0; i < size; ++i) appended[i] += (share * weight + least_weight) * std::abs(values[term][i]);
+    }
+    for (double& error : appended) error /= total;
+  }
+};
+
+/// Ports may round the weights to the operand type. Keys that were rotated may have been rounded the other way.
+Softmax attend(Reference& reference, ValueId queries, const Scoring& scoring, int r, int head, int begin, int end) {
+  const Program& program = reference.program();
+  const DType type = program.operand_type();
+  const bool rotated = std::holds_alternative<FusedRopeQkAppend>(program.ops().front());
+  const auto size = static_cast<size_t>(program[scoring.cache].head_size);
+  const size_t offset = head * program[scoring.cache].heads / scoring.query_heads * size;
+  const std::span<const double> query = reference.row(queries, r).subspan(head * size, size);
+  const Row& row = reference.batch().rows[r];
+  const BatchView batch = reference.batch().view();
+  const int oldest = scoring.window > 0 ? row.position + 1 - scoring.window : 0;
+
+  Softmax softmax{.least_weight = type == DType::f16 ? 0x1p-24 : 0x1p-100};
+  double score_error = 0;
+  for (int position = std::max(begin, oldest); position < end && position <= row.position; ++position) {
+    const Reference::Slot& slot = reference.stored(scoring.cache, batch.slot_of(row, position));
+    const std::span<const double> key = std::span(slot.keys).subspan(offset, size);
+    double score = 0;
+    double magnitude = 0;
+    for (size_t i = 0; i < size; ++i) {
+      score += query[i] * key[i];
+      magnitude += std::abs(query[i] * key[i]);
+    }
+    const double key_error = rotated ? magnitude * spacing(type, 1) + rotation_error(key) * largest(query) : 0;
+    score_error = std::max(score_error, scoring.scale * (sum_error(size) * magnitude + key_error));
+    score *= scoring.scale;
+    softmax.scores.push_back(scoring.soft_cap > 0 ? scoring.soft_cap * std::tanh(score / scoring.soft_cap) : score);
+    softmax.values.push_back(std::span(slot.values).subspan(offset, size));
+  }
+  softmax.weight_error = score_error + kFunctionError * scoring.soft_cap + spacing(type, 1) / 2;
+  return softmax;
+}
+
+Errors errors_of(Reference& reference, const PagedAttention& op, ValueId /*out*/) {
+  Errors errors;
+  for (int r = 0; r < std::ssize(reference.batch().rows); ++r) {
+    for (int head = 0; head < op.scoring.query_heads; ++head) {
+      attend(reference, op.queries, op.scoring, r, head, 0, std::numeric_limits<int>::max())
+          .append_errors(reference.program()[op.scoring.cache].head_size, errors);
+    }
+  }
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const AttentionPartial& op, ValueId out) {
+  Errors errors;
+  for (int r = 0; r < std::ssize(reference.batch().rows); ++r) {
+    for (int head = 0; head < op.scoring.query_heads; ++head) {
+      for (int begin = 0; begin < op.spans * kSpanTokens; begin += kSpanTokens) {
+        const Softmax softmax = attend(reference, op.queries, op.scoring, r, head, begin, begin + kSpanTokens);
+        if (out == op.states) {
+          softmax.append_errors(reference.program()[op.scoring.cache].head_size, errors);
+        } else {
+          errors.push_back(softmax.weight_error + sum_error(kSpanTokens) + kFunctionError * largest(softmax.scores));
+        }
+      }
+    }
+  }
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const MergeStates& op, ValueId out) {
+  const auto size = static_cast<size_t>(reference.program()[out].width / op.heads);
+  const std::span<const double> log_sums = reference.all(op.log_sums);
+  Errors errors;
+  for (size_t first = 0; first < log_sums.size(); first += op.spans) {
+    Softmax softmax;
+    for (size_t part = first; part < first + op.spans; ++part) {
+      if (!std::isfinite(log_sums[part])) continue;
+      softmax.scores.push_back(log_sums[part]);
+      softmax.values.emplace_back(reference.all(op.states).subspan(part * size, size));
+    }
+    softmax.append_errors(size, errors);
+  }
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const AdjustLogits& op, ValueId out) {
+  const Batch& batch = reference.batch();
+  Errors errors(reference.all(out).size());
+  for (size_t r = 0; r < batch.outputs.size(); ++r) {
+    for (int i = 0; i < batch.outputs[r].adjustment_count; ++i) {
+      const Adjustment& change = batch.adjustments[batch.outputs[r].first_adjustment + i];
+      const size_t place = r * reference.program()[op.in].width + change.token;
+      errors[place] = 0x1p-22 * (std::abs(reference.all(out)[place]) + std::abs(change.penalty));
+    }
+  }
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const AddGumbelNoise& /*op*/, ValueId out) {
+  Errors errors = relative_errors(reference.all(out), kFunctionError);
+  for (double& error : errors) error += kFunctionError * kNoiseReach;
+  return errors;
+}
+
+Errors errors_of(Reference& reference, const TokenLogprob& op, ValueId out) {
+  Errors errors(reference.all(out).size());
+  for (int r = 0; r < std::ssize(errors); ++r) {
+    const std::span<const double> logits = reference.row(op.logits, r);
+    errors[r] = sum_error(logits.size()) + kFunctionError * (largest(logits) + std::abs(reference.all(out)[r]));
+  }
+  return errors;
+}
+
+}  // namespace
+
+std::vector<double> bounds_of(Reference& reference, const Op& op, ValueId out) {
+  const std::span<const double> expected = reference.all(out);
+  if (expected.empty()) return {};
+  std::vector<double> bounds =
+      std::visit([&](const auto& arguments) { return errors_of(reference, arguments, out); }, op);
+  bounds.resize(expected.size());
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    if (!std::isfinite(expected[i])) bounds[i] = 0;
+    // The port and the reference each round by half a gap.
+    if (bounds[i] > 0) bounds[i] += spacing(reference.program()[out].type, std::abs(expected[i]) + bounds[i]);
+  }
+  return bounds;
+}
+
+}  // namespace lanefold
