@@ -1,1 +1,3 @@
 add_subdirectory(hub)
+
+lanefold_library(checkpoint SOURCES config.cpp folder.cpp generation_config.cpp safetensors.cpp PUBLIC lanefold_base)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "models/blocks/rope.h"
+#include "models/blocks/stream.h"
+
+namespace lanefold {
+
+/// Above those of any real model, and low enough that their products fit an int.
+constexpr int kMaxHeads = 1024;
+constexpr int kMaxHeadSize = 1024;
+
+struct AttentionConfig {
+  int query_heads = 1;
+  int kv_heads = 1;
+  int head_size = 1;
+  float scale = 1;  // of the scores
+  int window = 0;   // 0 for none
+  RopeConfig rope;
+  bool qkv_bias = false;
+  bool output_bias = false;
+
+  int query_width() const { return query_heads * head_size; }
+  int kv_width() const { return kv_heads * head_size; }
+  int qkv_width() const { return query_width() + 2 * kv_width(); }
+};
+
+/// `width / heads`, where the config holds `heads` under `heads_key`. It must come out even.
+int split_into_heads(const Config& config, std::string_view heads_key, int width, int heads);
+
+/// Causal self-attention from q_proj, k_proj, v_proj and o_proj. It keeps paged keys and values.
+BlockOutput attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config);
+
+/// The same, with q_norm and k_norm applied to each head before the rope.
+BlockOutput qk_norm_attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config,
+                              const NormConfig& norm);
+
+/// The part before the output projection, for a family that stores its projections in its own way.
+/// The rows of `qkv` are the queries', the keys' and the values', in that order.
+ValueId attend(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
+               Norm query_norm = {}, Norm key_norm = {});
+
+}  // namespace lanefold

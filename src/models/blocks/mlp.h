@@ -1,0 +1,24 @@
+#pragma once
+
+#include "checkpoint/config.h"
+#include "models/blocks/stream.h"
+
+namespace lanefold {
+
+struct MlpConfig {
+  int width = 0;  // of the hidden layer
+  Activation activation = Activation::none;
+  bool bias = false;
+};
+
+/// Takes transformers' names, `fallback` too.
+Activation read_activation(const Config& config, std::string_view key, std::string_view fallback);
+
+/// down_proj(activation(gate_proj(x)) * up_proj(x))
+BlockOutput gated_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config);
+
+/// The first half of any MLP: activation(projection(x)), times up(x) if that is given.
+ValueId hidden_layer(Program& program, const BlockInput& x, Projection projection, Activation activation,
+                     Projection up = {});
+
+}  // namespace lanefold

@@ -1,0 +1,51 @@
+#pragma once
+
+// The residual stream, and the two ends of a block. A block's norm becomes the prologue of its first linear, and the
+// addition of its result the epilogue of its last, so `x += block(rms_norm(x, ...), ...)` records neither by itself.
+
+#include "models/scope.h"
+
+namespace lanefold {
+
+/// f32 activations, a row for each token.
+struct Stream {
+  Program* program;
+  ValueId value;
+
+  int width() const { return (*program)[value].width; }
+};
+
+/// What a block's first linear reads: a stream with the norm to apply to it, or a value that is normed already.
+struct BlockInput {
+  ValueId value;
+  int width;
+  Norm norm;
+};
+
+/// A block's last linear, which is recorded where its result is used.
+struct BlockOutput {
+  ValueId value;
+  Projection projection;
+};
+
+void operator+=(Stream& x, const BlockOutput& output);
+void operator+=(Stream& x, const Stream& other);
+
+struct NormConfig {
+  float epsilon = 0;
+  float offset = 0;  // added to the stored weight
+};
+
+Norm load_norm(const Scope& weights, int size, const NormConfig& config);
+/// `has_bias` says whether the module has a `bias` beside its `weight`.
+Projection load_projection(const Scope& weights, int outputs, int inputs, bool has_bias = false);
+
+BlockInput rms_norm(const Stream& x, const Scope& weights, const NormConfig& config);
+BlockInput layer_norm(const Stream& x, const Scope& weights, float epsilon);
+
+/// For families that norm a block's result before they add it.
+Stream rms_norm(const BlockOutput& output, const Scope& weights, const NormConfig& config);
+/// `x += other`, then rms_norm(x), as one op.
+BlockInput add_and_rms_norm(Stream& x, const Stream& other, const Scope& weights, const NormConfig& config);
+
+}  // namespace lanefold

@@ -1,0 +1,75 @@
+#include "models/model.h"
+
+#include "checkpoint/folder.h"
+#include "models/scope.h"
+#include "models/shapes.h"
+
+namespace lanefold {
+namespace {
+
+/// Whether most of the weights are bf16. The tensors decide, since the config's `dtype` may be stale or absent.
+bool is_bf16(const WeightSource& weights) {
+  if (weights.seeded) return weights.seeded == DType::bf16;
+  size_t bf16_bytes = 0;
+  size_t other_bytes = 0;
+  for (const auto& [name, tensor] : weights.tensors) {
+    (tensor.type == DType::bf16 ? bf16_bytes : other_bytes) += tensor.bytes.size();
+  }
+  return bf16_bytes > other_bytes;
+}
+
+}  // namespace
+
+struct Model::Source {
+  const Family* family;
+  Config config;
+  WeightSource weights;
+  int vocabulary = 0;
+  int max_context = 0;
+
+  Recorder recorder(int context) const {
+    return {weights, family->overflows_f16 || is_bf16(weights) ? DType::bf16 : DType::f16, context};
+  }
+};
+
+Result<Model> Model::open(const std::filesystem::path& folder) {
+  const Config config = TRY(read_model_config(folder));
+  const Family* family = TRY(find_family(config));
+  Tensors tensors = TRY(map_tensors(folder));
+  return check({family, config, {folder.string(), std::move(tensors)}});
+}
+
+Result<Model> Model::from_shape(std::string_view name, std::string_view format, std::optional<int> layers) {
+  const Config config = TRY(shape_config(name, layers));
+  const Family* family = TRY(find_family(config));
+  for (const DType type : {DType::f16, DType::bf16, DType::f32}) {
+    if (name_of(type) == format) return check({family, config, {.name = std::string(name), .seeded = type}});
+  }
+  return fail(ErrorKind::unsupported, "there is no weight format {}; choose one of f16, bf16, f32", format);
+}
+
+/// A trial recording finds whatever is wrong with the config or the tensors.
+Result<Model> Model::check(Source source) {
+  Recorder recorder = source.recorder(1);
+  source.max_context = source.family->record(source.config, Scope(recorder));
+  TRY(source.config.status());  // first, since a bad size also makes the tensors look wrong
+  const Program program = TRY(std::move(recorder).finish()).program;
+  source.vocabulary = program[program.results().logits].width;
+  return Model(std::make_shared<const Source>(std::move(source)));
+}
+
+std::string_view Model::family() const { return source_->family->name; }
+int Model::vocabulary() const { return source_->vocabulary; }
+int Model::max_context() const { return source_->max_context; }
+
+Result<Recording> Model::record(int context) const {
+  if (context < 1 || context > max_context()) {
+    return fail(ErrorKind::context_length, "a context of {} tokens is outside what {} can see; choose from 1 to {}",
+                context, source_->weights.name, max_context());
+  }
+  Recorder recorder = source_->recorder(context);
+  source_->family->record(source_->config, Scope(recorder));
+  return std::move(recorder).finish();
+}
+
+}  // namespace lanefold

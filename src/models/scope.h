@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/recorder.h"
+
+namespace lanefold {
+
+/// A module of the checkpoint, such as `model.layers.3.mlp`, from which blocks ask for weights by shape.
+class Scope {
+ public:
+  explicit Scope(Recorder& recorder) : recorder_(&recorder) {}
+
+  Scope operator/(std::string_view child) const;
+  /// `child`.0, `child`.1 and so on.
+  std::vector<Scope> list(std::string_view child, int count) const;
+  /// Its place in the list that it came from.
+  int index() const { return index_; }
+
+  /// Whether the checkpoint has any tensor here. A seeded shape has none.
+  bool exists() const { return !recorder_->names_under(path_).empty(); }
+  /// Accounts for the tensors here without using them.
+  void ignore() const;
+
+  /// The module's `weight`, stored [outputs, inputs].
+  Weight matrix(int outputs, int inputs) const;
+  /// The module's `weight`, stored [inputs, outputs].
+  Weight transposed_matrix(int outputs, int inputs) const;
+  /// A norm's `weight`.
+  Weight gain(int size) const;
+  Weight bias(int size) const;
+
+  WeightId add(Weight weight) const { return program().add(std::move(weight)); }
+  Program& program() const { return recorder_->program(); }
+  Recorder& recorder() const { return *recorder_; }
+
+ private:
+  Weight take(std::string_view name, std::initializer_list<int> shape, float seeded_mean = 0) const;
+
+  Recorder* recorder_;
+  std::string path_;
+  int index_ = 0;
+};
+
+/// The rows of each in turn.
+Weight stack(std::initializer_list<Weight> weights);
+
+/// `count` rows from `first`, of a weight that has one part.
+Weight slice_rows(Weight weight, int first, int count);
+
+}  // namespace lanefold
