@@ -1,1 +1,1 @@
-lanefold_library(hardware SOURCES device.cpp PUBLIC lanefold_base)
+lanefold_library(hardware SOURCES cpu.cpp device.cpp PUBLIC lanefold_base)

@@ -19,11 +19,16 @@ LANEFOLD_PORTABLE inline float adjust(float logit, const Adjustment& adjustment)
 /// The noise -ln(-ln u) lies between -2.82 and 16.64, so it cannot close a wider gap than this between two scores.
 constexpr float kNoiseReach = 20;
 
+/// The u of a token's noise.
+LANEFOLD_PORTABLE inline float uniform_of(const Sampling& sampling, int position, TokenId token) {
+  const PhiloxWords counter{{static_cast<uint32_t>(token), static_cast<uint32_t>(position), sampling.choice, 0}};
+  return open_unit_interval(philox(counter, sampling.seed).word[0]);
+}
+
 /// The likeliest token under this score is a sample from softmax(logit / temperature).
 LANEFOLD_PORTABLE inline float noisy_score(float logit, const Sampling& sampling, int position, TokenId token) {
   if (sampling.temperature == 0) return logit;
-  const PhiloxWords counter{{static_cast<uint32_t>(token), static_cast<uint32_t>(position), sampling.choice, 0}};
-  return logit / sampling.temperature - logf(-logf(open_unit_interval(philox(counter, sampling.seed).word[0])));
+  return logit / sampling.temperature - logf(-logf(uniform_of(sampling, position, token)));
 }
 
 /// An integer that orders as `number` does. Both zeros are one value, and NaN is below everything.

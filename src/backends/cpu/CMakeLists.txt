@@ -1,0 +1,14 @@
+find_package(hwy 1.3 REQUIRED GLOBAL)
+
+lanefold_library(cpu
+  SOURCES cpu_backend.cpp instruction_set.cpp panels.cpp ports.cpp team.cpp
+          kernels/attention.cpp kernels/linear.cpp kernels/rope.cpp kernels/rowwise.cpp kernels/sample.cpp
+  PUBLIC lanefold_plan Threads::Threads
+  PRIVATE hwy::hwy)
+
+# Each kernel is compiled once for every target that is left: those that instruction_set.cpp names.
+target_compile_definitions(lanefold_cpu PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON|HWY_NEON_BF16|HWY_ALL_SVE)")
+
+# The compiler vectorises the shared Philox code, which it does only after unrolling its rounds.
+set_source_files_properties(kernels/sample.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)

@@ -1,0 +1,30 @@
+#include "backends/cpu/instruction_set.h"
+
+#include <hwy/targets.h>
+
+namespace lanefold {
+namespace {
+
+/// On each kind of CPU, every one includes those before it.
+constexpr InstructionSet kInstructionSets[] = {
+    {"neon", HWY_NEON_WITHOUT_AES},
+    {"sse2", HWY_SSE2},
+    {kOptionalInstructionSets[0], HWY_AVX2},
+    {kOptionalInstructionSets[1], HWY_AVX3},
+    {kOptionalInstructionSets[2], HWY_AVX3_ZEN4},
+};
+
+}  // namespace
+
+InstructionSet choose_instruction_set(const Disabled& disabled, std::string_view ceiling) {
+  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  InstructionSet chosen{"portable", HWY_STATIC_TARGET};
+  for (const InstructionSet& set : kInstructionSets) {
+    if ((set.highway_target & usable) == 0) continue;
+    if (set.highway_target != HWY_STATIC_TARGET && (disabled.has(set.name) || chosen.name == ceiling)) break;
+    chosen = set;
+  }
+  return chosen;
+}
+
+}  // namespace lanefold

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "plan/port.h"
+
+namespace lanefold {
+
+struct InstructionSet {
+  std::string_view name;
+  int64_t highway_target = 0;
+};
+
+/// What LANEFOLD_DISABLE may turn off. Each takes those after it along.
+constexpr std::array<std::string_view, 3> kOptionalInstructionSets{"avx2", "avx512", "avx512_bf16"};
+
+/// The best one that this build and this CPU have, that is not disabled, and that is no better than `ceiling`.
+InstructionSet choose_instruction_set(const Disabled& disabled, std::string_view ceiling = {});
+
+}  // namespace lanefold

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "base/result.h"
+
+namespace lanefold {
+
+/// Bytes. Data that different threads write is kept this far apart.
+constexpr size_t kCacheLine = 64;
+
+/// Threads that all run the same job and meet at barriers. The thread that calls `run` is one of them.
+class Team {
+ public:
+  static constexpr int kMaxThreads = 1024;
+
+  static Result<std::unique_ptr<Team>> start(int threads);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  int size() const { return size_.load(std::memory_order_relaxed); }
+
+  /// Calls `job(thread)` on every thread, and returns when all have ended.
+  template <class Job>
+  void run(const Job& job) {
+    static_assert(noexcept(job(0)), "a thread that left early would never reach the next barrier");
+    job_ = &job;
+    call_job_ = [](const void* erased, int thread) { (*static_cast<const Job*>(erased))(thread); };
+    take_part(0);
+  }
+
+  /// Waits for every thread of the job. All that they wrote before is visible afterwards.
+  void barrier();
+
+  /// Calls `work(begin, end)` on this thread's share of [0, count). A job may do this once between two barriers.
+  /// Shares start long, which suits the prefetchers, and end short, so that a slow thread holds nobody up.
+  template <class Work>
+  void share(int count, const Work& work) {
+    for (int begin = next_.load(std::memory_order_relaxed); begin < count;) {
+      const int end = begin + std::max((count - begin) / (2 * size()), 1);
+      if (!next_.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+      work(begin, end);
+      begin = next_.load(std::memory_order_relaxed);
+    }
+  }
+
+ private:
+  explicit Team(int threads);
+
+  /// Gives false if the team is ending.
+  bool take_part(int thread);
+
+  std::atomic<int> size_;
+  std::chrono::microseconds spin_time_;
+  std::vector<std::thread> workers_;
+  const void* job_ = nullptr;
+  void (*call_job_)(const void* job, int thread) = nullptr;
+  alignas(kCacheLine) std::atomic<int> next_ = 0;
+  alignas(kCacheLine) std::atomic<int> arrived_ = 0;
+  alignas(kCacheLine) std::atomic<uint32_t> barriers_passed_ = 0;
+};
+
+}  // namespace lanefold
