@@ -1,5 +1,6 @@
 #include "text/tokenizer/pre_tokenizer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/tokenizer/marked_text.h"
@@ -7,6 +8,8 @@
 
 namespace lanefold {
 namespace {
+
+constexpr int kMaxRespellings = 3;  // each can multiply the length of the text
 
 /// Whether a stretch of text joins the one before it, given which of the two are delimiters.
 bool joins_previous(SplitBehavior behavior, bool previous, bool current) {
@@ -51,8 +54,12 @@ std::string mark_spaces(const MarkSpaces& step, std::string_view piece, bool sta
 }  // namespace
 
 Result<PreTokenizer> PreTokenizer::build(const std::vector<PreTokenizerStep>& steps) {
+  const auto respells = [](const PreTokenizerStep& step) { return !std::holds_alternative<Split>(step); };
+  if (std::ranges::count_if(steps, respells) > kMaxRespellings) {
+    return fail(ErrorKind::unsupported, "the pre-tokenizer respells the text more often than the limit of {} times",
+                kMaxRespellings);
+  }
   PreTokenizer result;
-  bool spelled = false;
   for (const PreTokenizerStep& step : steps) {
     if (const auto* split = std::get_if<Split>(&step)) {
       Regex regex = TRY(Regex::compile(split->pattern));
@@ -60,8 +67,6 @@ Result<PreTokenizer> PreTokenizer::build(const std::vector<PreTokenizerStep>& st
     } else if (const auto* mark = std::get_if<MarkSpaces>(&step)) {
       result.steps_.emplace_back(*mark);
     } else {
-      // Each may double the text, and no decoder undoes a second.
-      if (std::exchange(spelled, true)) return fail(ErrorKind::unsupported, "a second ByteLevel step is not supported");
       result.steps_.emplace_back(SpellBytes{});
     }
   }

@@ -83,9 +83,8 @@ std::string_view first_character(std::string_view text) {
 }
 
 std::string_view last_character(std::string_view text) {
-  size_t start = text.size();
-  while (start > 0 && std::countl_one(static_cast<uint8_t>(text[--start])) == 1) {
-  }
+  size_t start = text.empty() ? 0 : text.size() - 1;
+  while (start > 0 && std::countl_one(static_cast<uint8_t>(text[start])) == 1) --start;
   return text.substr(start);
 }
 

@@ -131,6 +131,8 @@ TEST(TokenizerFiles, RefusesEachBadPartByName) {
       {"pre_tokenizer", split_by(R"(\\h+)"), unsupported, R"(uses '\h')"},
       {"pre_tokenizer", split_by("[a-z&&x]"), unsupported, "uses '&&'"},
       {"pre_tokenizer", split_by("x{1,3}+"), unsupported, "uses '}+'"},
+      {"pre_tokenizer", R"({"type": "Sequence", "pretokenizers": [{"type": "ByteLevel"}, {"type": "ByteLevel"}]})",
+       unsupported, "limit of 3 times"},
       {"post_processor", R"({"type": "BertProcessing"})", unsupported, "'BertProcessing'"},
       {"post_processor", replaced(R"({"type": "TemplateProcessing", "single": [$, $]})", "$", R"({"Sequence": {}})"),
        unsupported, "2 times"},
