@@ -14,7 +14,7 @@ import rattler
 async def install(prefix: Path, cache: Path, specs: list[str]) -> None:
     records = await rattler.solve(
         ["conda-forge"],
-        specs,
+        [rattler.MatchSpec(spec, strict=False) for spec in specs],
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

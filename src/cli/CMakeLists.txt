@@ -5,8 +5,12 @@ lanefold_library(command_line SOURCES command_line.cpp output.cpp PUBLIC lanefol
 target_compile_options(lanefold_command_line PRIVATE -O1)
 
 add_executable(lanefold
+  cached_model.cpp
   input.cpp
+  list.cpp
   main.cpp
+  pull.cpp
+  rm.cpp
   tokenize.cpp
 )
 target_compile_definitions(lanefold PRIVATE LANEFOLD_VERSION="${PROJECT_VERSION}")

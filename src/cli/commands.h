@@ -9,4 +9,8 @@ namespace lanefold {
 
 Status tokenize_command(CommandLine& line);
 
+Status pull_command(CommandLine& line);
+Status list_command(CommandLine& line);
+Status rm_command(CommandLine& line);
+
 }  // namespace lanefold

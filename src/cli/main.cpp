@@ -23,6 +23,9 @@ struct Command {
 constexpr std::array kCommands{
     Command{"tokenize", "Print the token ids of a text", tokenize_command},
 
+    Command{"pull", "Download a model, or update it", pull_command},
+    Command{"list", "List the downloaded models", list_command},
+    Command{"rm", "Delete a downloaded model", rm_command},
 };
 
 Status print_overview() {

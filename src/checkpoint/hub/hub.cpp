@@ -164,8 +164,12 @@ Result<fs::path> resolve_model(std::string_view model, Need need) {
   return with_files([&]() -> Result<fs::path> { return cached_or_fetched(TRY(cache_of(model)), need); });
 }
 
-Result<fs::path> pull_model(std::string_view id, Need need) {
-  return with_files([&]() -> Result<fs::path> { return fetch(TRY(cache_of(id)), "", need); });
+Result<CachedModel> pull_model(std::string_view id) {
+  return with_files([&]() -> Result<CachedModel> {
+    const ModelCache cache = TRY(cache_of(id));
+    TRY(fetch(cache, "", Need::everything));
+    return describe(cache);
+  });
 }
 
 Result<std::vector<CachedModel>> list_models() {

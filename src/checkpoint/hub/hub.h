@@ -17,16 +17,16 @@ enum class Need { everything, all_but_weights };
 /// in the cache. A cached model does not touch the network. Progress goes to stderr.
 Result<std::filesystem::path> resolve_model(std::string_view model, Need need);
 
-/// Brings the hub id's newest revision into the cache, and gives its folder.
-Result<std::filesystem::path> pull_model(std::string_view id, Need need);
-
 struct CachedModel {
   std::string id;
   std::string revision;          // the commit that `main` names; empty if there is none yet
   std::filesystem::path folder;  // that commit's snapshot; empty likewise
   uint64_t bytes = 0;            // on disk, over all revisions and partial downloads
-  bool complete = false;         // whether it loads without the network
+  bool complete = false;         // whether that snapshot has its config and all its weights
 };
+
+/// Brings the hub id's newest revision into the cache.
+Result<CachedModel> pull_model(std::string_view id);
 
 /// Every model in the cache, by id, including those that other tools put there.
 Result<std::vector<CachedModel>> list_models();

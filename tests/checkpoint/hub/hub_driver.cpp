@@ -1,4 +1,4 @@
-// Resolves a model without loading it, for test_hub.py: hub_driver everything|all_but_weights|pull MODEL
+// Resolves a model without loading it, for test_hub.py: hub_driver everything|all_but_weights MODEL
 
 #include <cstdio>
 
@@ -10,7 +10,7 @@ int main(int count, char** arguments) {
   if (count != 3) return 2;
   const std::string_view mode = arguments[1];
   const Need need = mode == "all_but_weights" ? Need::all_but_weights : Need::everything;
-  const auto folder = mode == "pull" ? pull_model(arguments[2], need) : resolve_model(arguments[2], need);
+  const auto folder = resolve_model(arguments[2], need);
   if (!folder) {
     log_error(folder.error().message);
     return 1;

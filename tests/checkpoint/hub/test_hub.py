@@ -26,6 +26,10 @@ NEEDED = SMALL | {"model.safetensors": WEIGHTS}
 UNNEEDED = {"README.md": b"#", "onnx/config.json": b"{}", "consolidated.safetensors": b"x", "a b/c.bin": b"y"}
 
 
+def program_for(mode):
+    return "lanefold" if mode == "pull" else "hub_driver"
+
+
 class User:
     """Runs programs with an empty home and no hub but the mock."""
 
@@ -55,10 +59,10 @@ class User:
         return output
 
     def resolve(self, model=MODEL, mode="everything", **variables):
-        return Path(self.run("hub_driver", mode, model, **variables).rstrip("\n"))
+        return Path(self.run(program_for(mode), mode, model, **variables).rstrip("\n"))
 
     def refusal(self, model=MODEL, mode="everything", **variables):
-        self.run("hub_driver", mode, model, status=1, **variables)
+        self.run(program_for(mode), mode, model, status=1, **variables)
         return self.messages.splitlines()[-1]
 
     def reference(self, code, **variables):
@@ -263,6 +267,40 @@ def test_pull_mends_a_cut_file_and_updates_only_when_it_can_finish(user, hub):
     assert user.resolve() == old
     hub.substitute = None
     assert user.resolve(mode="pull") == user.resolve() == user.folder / "snapshots" / hub.commit
+
+
+def test_pull_list_and_rm(user, hub):
+    def listed():
+        return json.loads(user.run("lanefold", "list", "--json"))["models"]
+
+    assert listed() == []
+    model = {
+        "id": MODEL,
+        "revision": hub.commit,
+        "path": str(user.folder / "snapshots" / hub.commit),
+        "size_bytes": sum(map(len, NEEDED.values())) + len(hub.commit),
+        "complete": True,
+    }
+    assert json.loads(user.run("lanefold", "pull", MODEL, "--json")) == model
+    (user.cache / "datasets--owner--model").mkdir()
+    assert listed() == [model]
+    assert user.run("lanefold", "list").splitlines()[1].split() == [MODEL, "293.08", "KiB", hub.commit[:8], "ready"]
+    assert json.loads(user.run("lanefold", "rm", MODEL, "--json")) == model
+    assert listed() == []
+    assert "is not in the cache" in user.run("lanefold", "rm", MODEL, status=1) + user.messages
+    assert "is not a hub id" in user.run("lanefold", "rm", "../..", status=1) + user.messages
+    assert (user.cache / "datasets--owner--model").exists()
+
+
+def test_a_download_in_progress_is_listed_as_incomplete_and_cannot_be_removed(user, hub):
+    process = user.start_and_pause_half_way(hub)
+    [model] = json.loads(user.run("lanefold", "list", "--json"))["models"]
+    assert (model["revision"], model["path"], model["complete"]) == (None, None, False)
+    user.run("lanefold", "rm", MODEL, status=1)
+    assert "another process is downloading" in user.messages
+    hub.unpause.set()
+    process.communicate()
+    assert process.returncode == 0
 
 
 def test_draws_a_bar_on_a_terminal(user):
