@@ -78,6 +78,10 @@ Status Plan::check(const Batch& batch) const {
     if (page < 0 || page >= limits.pages)
       return fail(ErrorKind::bad_input, "page {} is not among the pool's {}", page, limits.pages);
   }
+  for (const Output& output : batch.outputs) {
+    if (output.row < 0 || output.row >= std::ssize(batch.rows))
+      return fail(ErrorKind::bad_input, "row {} is not among the step's {}", output.row, batch.rows.size());
+  }
   const ValueId logits = binding_.program.results().logits;
   if (!given(logits)) return {};
   const int vocabulary = binding_.program[logits].width;

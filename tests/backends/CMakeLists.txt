@@ -1,10 +1,10 @@
 add_subdirectory(cpu)
 
-if(NOT TARGET lanefold_cpu)
-  return()
-endif()
+# Seeded programs and batches, which the tests of ops and plans use too.
+lanefold_library(test_programs SOURCES inputs.cpp transformer.cpp PUBLIC lanefold_plan)
+target_include_directories(lanefold_test_programs PRIVATE ..)
 
 lanefold_test(ports
-  SOURCES attention_cases.cpp bounds.cpp devices.cpp inputs.cpp linear_cases.cpp ports_test.cpp sampler_cases.cpp
-          simple_cases.cpp walk.cpp
-  LIBRARIES lanefold_backends)
+  SOURCES attention_cases.cpp bounds.cpp devices.cpp draws_test.cpp linear_cases.cpp ports_test.cpp same_bits_test.cpp
+          sampler_cases.cpp simple_cases.cpp tables_test.cpp walk.cpp
+  LIBRARIES lanefold_backends lanefold_test_programs)

@@ -44,5 +44,7 @@ void DeviceTest::SetUp() {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Ports, listed_devices(), test_name);
+INSTANTIATE_TEST_SUITE_P(, SameBits, listed_devices(), test_name);
+INSTANTIATE_TEST_SUITE_P(, Draws, listed_devices(), test_name);
 
 }  // namespace lanefold

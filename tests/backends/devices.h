@@ -26,5 +26,7 @@ class DeviceTest : public testing::TestWithParam<std::string> {
 };
 
 class Ports : public DeviceTest {};
+class SameBits : public DeviceTest {};
+class Draws : public DeviceTest {};
 
 }  // namespace lanefold

@@ -1,0 +1,92 @@
+// What back ends answer without a device: a port, an expansion or a typed refusal, and never an abort.
+
+#include <algorithm>
+#include <set>
+
+#include "backends/devices.h"
+#include "backends/loader.h"
+#include "backends/transformer.h"
+#include "plan/binding.h"
+#include "support/results.h"
+
+namespace lanefold {
+namespace {
+
+Program with_every_fused_op(DType type) {
+  Transformer model(type, {.samples = true});
+  const Norm norm{model.program.add(Weight::from_numbers("norm", std::vector<float>(model.shape.hidden, 1)))};
+  record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, norm});
+  return model.program;
+}
+
+void expect_every_fused_op_binds(const BackendTable& table, DType type) {
+  Program program = with_every_fused_op(type);
+  const Target target{&table,
+                      {.kind = table.kind, .architecture = "sm_80", .units = 8, .shared_memory_bytes = 99 << 10}};
+  const BackendTable empty_table{.kind = table.kind};
+  const std::string refusal = formatted("has no port on the {} back end", title_of(table.kind));
+  for (const Op& op : std::vector(program.ops().begin(), program.ops().end())) {
+    const OpKind& kind = kind_of(op);
+    if (!kind.fused) continue;
+    for (const Bucket bucket : {Bucket{1, 256}, Bucket{16, 4096}, Bucket{512, 4096}}) {
+      SCOPED_TRACE(formatted("{} on {} for {} rows", kind.name, name_of(table.kind), bucket.rows));
+      EXPECT_FALSE(must(bind_op(target, op, program, bucket)).empty());
+
+      const std::vector<Stage> expanded = must(bind_op(without(target, kind.name), op, program, bucket));
+      EXPECT_FALSE(expanded.empty());
+      for (const Stage& stage : expanded) EXPECT_NE(stage.port->op, kind.name);
+
+      const Result<std::vector<Stage>> lacking = bind_op({&empty_table, target.device}, op, program, bucket);
+      EXPECT_TRUE(refused(lacking, ErrorKind::no_port, kind.name));
+      EXPECT_TRUE(refused(lacking, ErrorKind::no_port, refusal));
+    }
+  }
+}
+
+TEST(Tables, TheirTestProgramHasEveryFusedOp) {
+  const Program program = with_every_fused_op(DType::f16);
+  for (const OpKind& kind : op_kinds()) {
+    const bool present = std::ranges::any_of(program.ops(), [&](const Op& op) { return &kind_of(op) == &kind; });
+    EXPECT_TRUE(present || !kind.fused) << kind.name;
+  }
+}
+
+TEST(Tables, EveryFusedOpOnEveryBackEndBindsOrIsRefusedByName) {
+  for (const BackendKind kind : kBackendKinds) {
+    const Result<const BackendTable*> table = load_backend(kind);
+    if (!table) {
+      EXPECT_NE(kind, BackendKind::cpu);
+      EXPECT_TRUE(refused(table, ErrorKind::no_port, title_of(kind)));
+      continue;
+    }
+    EXPECT_EQ((*table)->kind, kind);
+    for (const DType type : {DType::f16, DType::bf16}) expect_every_fused_op_binds(**table, type);
+  }
+}
+
+TEST_P(Ports, EveryFusedOpBindsAndSoDoesItsExpansion) { expect_every_fused_op_binds(*target().table, DType::f16); }
+
+TEST_P(Ports, RowsNameAnOpAndCanBeToldApart) {
+  std::set<std::pair<std::string_view, std::string_view>> seen;
+  for (const Port& port : target().table->ports) {
+    EXPECT_EQ(std::ranges::count(op_kinds(), port.op, &OpKind::name), 1) << port.op;
+    EXPECT_TRUE(seen.emplace(port.op, port.name).second) << port.op << " has two ports called " << port.name;
+    EXPECT_TRUE(Disabled(port.name).has(port)) << "LANEFOLD_DISABLE cannot spell " << port.name;
+  }
+}
+
+TEST(Tables, ANamedDeviceNeverFallsBack) {
+  std::vector<std::string> warnings;
+  EXPECT_TRUE(refused(find_target("metal", warnings), ErrorKind::no_port, "Metal"));
+  EXPECT_TRUE(refused(find_target("cpu:1", warnings), ErrorKind::no_device, "there is no cpu:1"));
+  EXPECT_TRUE(refused(find_target("sim:sm_1", warnings), ErrorKind::no_port, "sim:sm_1"));
+  EXPECT_TRUE(refused(find_target("tpu", warnings), ErrorKind::bad_input, "'tpu' is not a device"));
+  for (const BackendKind kind : kBackendKinds) {
+    const ErrorKind expected = load_backend(kind) ? ErrorKind::no_device : ErrorKind::no_port;
+    EXPECT_TRUE(refused(find_target(formatted("{}:999", name_of(kind)), warnings), expected, title_of(kind)));
+  }
+  EXPECT_TRUE(warnings.empty());
+}
+
+}  // namespace
+}  // namespace lanefold

@@ -1,0 +1,103 @@
+#include "backends/transformer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/inputs.h"
+
+namespace lanefold {
+namespace {
+
+class Recorder {
+ public:
+  Recorder(Program& program, const TransformerShape& shape) : program_(program), shape_(shape) {}
+
+  Projection projection(int outputs, int inputs, bool bias = false) {
+    const WeightPart part{.name = "matrix",
+                          .source = WeightPart::Source::seeded,
+                          .type = program_.operand_type(),
+                          .rows = outputs,
+                          .seed = random_.bits(),
+                          .deviation = 1 / std::sqrt(static_cast<float>(inputs))};
+    return {program_.add(Weight{{part}, inputs}), bias ? add_vector(program_, random_, outputs) : WeightId::none};
+  }
+
+  Norm norm(int size, bool unusual = false) { return add_norm(program_, random_, size, unusual ? 1 : 0); }
+
+  ValueId attention(ValueId x, bool unusual) {
+    const int size = shape_.head_size;
+    const int width = (shape_.query_heads + 2 * shape_.kv_heads) * size;
+    FusedRopeQkAppend append{.qkv = record(program_, FusedLinear{x, norm(shape_.hidden, unusual),
+                                                                 projection(width, shape_.hidden, unusual)}),
+                             .query_heads = shape_.query_heads,
+                             .rope = {add_frequencies(program_, unusual ? size / 4 : size / 2), unusual},
+                             .cache = program_.add(Cache{shape_.kv_heads, size})};
+    PagedAttention attend{.scoring = {append.cache, shape_.query_heads, 1 / std::sqrt(static_cast<float>(size))}};
+    if (unusual) {
+      append.query_norm = norm(size);
+      append.key_norm = norm(size);
+      attend.scoring.window = 150;
+      attend.scoring.soft_cap = 20;
+      attend.sinks = add_vector(program_, random_, shape_.query_heads);
+    }
+    attend.queries = record(program_, append);
+    return record(program_, FusedLinear{.in = record(program_, attend),
+                                        .projection = projection(shape_.hidden, shape_.query_heads * size, unusual),
+                                        .residual = x});
+  }
+
+  ValueId mlp(ValueId x, bool unusual) {
+    const FusedLinear gate{x, norm(shape_.hidden, unusual), projection(shape_.mlp, shape_.hidden, unusual),
+                           unusual ? Activation::gelu_tanh : Activation::silu,
+                           projection(shape_.mlp, shape_.hidden, unusual)};
+    return record(program_, FusedLinear{.in = record(program_, gate, program_.operand_type()),
+                                        .projection = projection(shape_.hidden, shape_.mlp, unusual),
+                                        .residual = x});
+  }
+
+ private:
+  Program& program_;
+  TransformerShape shape_;
+  Random random_{3};
+};
+
+}  // namespace
+
+Transformer::Transformer(DType type, const TransformerShape& transformer_shape)
+    : shape(transformer_shape), program(type) {
+  Recorder recorder(program, shape);
+  const Projection table = recorder.projection(shape.vocabulary, shape.hidden);
+  ValueId x = record(program, Embed{.table = table.weight, .scale = std::sqrt(static_cast<float>(shape.hidden))});
+  for (const bool unusual : {false, true}) x = recorder.mlp(recorder.attention(x, unusual), unusual);
+  hidden = program.pin(record(program, SelectRows{x}));
+  logits = program.pin(record(program, FusedLinear{hidden, recorder.norm(shape.hidden), table}));
+  if (shape.samples) record_sampler(program, logits);
+}
+
+Steps steps_of(const Serving& serving, int vocabulary) {
+  const auto count = static_cast<int>(serving.lengths.size());
+  const int pages_each = divide_up(std::ranges::max(serving.lengths), kPageTokens);
+  const std::vector<int> pages = Random(serving.chunks.front()).shuffled(count * pages_each);
+  std::vector<int> done(count);
+  Steps steps;
+  while (done != serving.lengths) {
+    const size_t turn = steps.batches.size();
+    Batch& batch = steps.batches.emplace_back();
+    for (int s = 0; s < count && (serving.together || batch.rows.empty()); ++s) {
+      const int chunk = std::min(serving.chunks[(turn + s) % serving.chunks.size()], serving.lengths[s] - done[s]);
+      if (chunk == 0) continue;
+      const std::vector<TokenId> tokens = Random(s).tokens(done[s] + chunk, vocabulary);
+      const RowRange range = batch.add_sequence(std::span(tokens).last(chunk), done[s],
+                                                std::span(pages).subspan(s * pages_each, pages_each));
+      for (int row = range.first; row < range.first + chunk; ++row) {
+        const int position = done[s]++;
+        if (position % serving.output_stride != 0) continue;
+        batch.add_output(row, {.top_k = s % 3 * 20, .temperature = s % 2 == 0 ? 5.0F : 0.0F, .seed = 11U + s});
+        steps.places.push_back({s, position});
+      }
+    }
+  }
+  return steps;
+}
+
+}  // namespace lanefold
