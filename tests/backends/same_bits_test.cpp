@@ -17,6 +17,7 @@ namespace lanefold {
 namespace {
 
 constexpr int kPrompt = 300;  // three spans, and both context buckets
+constexpr std::array<std::string_view, 2> kLaunchFeatures{"graphs", "dependent_launch"};
 constexpr TransformerShape kWide{.hidden = 2056, .head_size = 128, .query_heads = 1, .mlp = 40, .vocabulary = 35};
 
 /// For each output: its hidden state, its logits and, if there is a sampler, its token and log-probability.
@@ -118,7 +119,7 @@ void expect_ports_agree(const Target& target, const Transformer& model, const Se
 void expect_features_agree(const Target& target, const Transformer& model, const Serving& serving) {
   const Outcome usual = serve(target, model, serving);
   Target plainest = target;
-  for (const std::string_view feature : target.table->features) {
+  for (const std::string_view feature : kLaunchFeatures) {
     EXPECT_TRUE(same_bits(usual, serve(without(target, feature), model, serving))) << "without " << feature;
     plainest = without(plainest, feature);
   }
@@ -183,6 +184,10 @@ TEST_P(SameBits, WhicheverPortIsBound) {
 }
 
 TEST_P(SameBits, HoweverKernelsAreLaunched) {
+  if (target().device.kind == BackendKind::cpu) GTEST_SKIP() << "the CPU has one way to launch";
+  for (const std::string_view feature : kLaunchFeatures) {
+    EXPECT_EQ(std::ranges::count(target().table->features, feature), 1) << feature;
+  }
   // Buckets come round again with other lengths and pages, which a replayed graph must notice.
   expect_features_agree(target(), Transformer(DType::f16, {.samples = true}),
                         {{kPrompt, 9, 5, 2}, {1, 3, 1, 1, 60}, true, 4});

@@ -148,7 +148,7 @@ void walk_bindings(const Target& target, const Case& c, const BindingVisitor& vi
     for (size_t step = c.filling_steps; step < c.steps.size(); ++step) {
       for (const Port* port : ports_for(*binding, c.steps[step])) {
         if (met.emplace(step, port).second) fresh[step] = true;
-        bound.insert(port->name);
+        bound.insert({port->name, port->op});
       }
     }
     if (std::ranges::count(fresh, true) == 0) continue;
