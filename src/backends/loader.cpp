@@ -30,18 +30,23 @@ Result<const BackendTable*> load_library(std::string_view name, std::string_view
   return found->table;
 }
 
+Result<Target> target_for(const BackendTable& table, Device device) {
+  if (!device.unusable.empty()) return fail(ErrorKind::no_device, "{}", device.unusable);
+  return Target{&table, std::move(device)};
+}
+
 Result<Target> numbered_target(const BackendTable& table, int index) {
   std::vector<Device> devices = TRY(table.probe());
   if (index >= std::ssize(devices)) {
     return fail(ErrorKind::no_device, "there is no {0}:{1}, since this machine has {2} {3} device{4}; choose {0}:0",
                 name_of(table.kind), index, devices.size(), title_of(table.kind), devices.size() == 1 ? "" : "s");
   }
-  return Target{&table, std::move(devices[index])};
+  return target_for(table, std::move(devices[index]));
 }
 
 Result<Target> roomiest_gpu(BackendKind kind) {
   const BackendTable* table = TRY(load_backend(kind));
-  return Target{table, std::ranges::max(TRY(table->probe()), {}, &Device::memory_limit_bytes)};
+  return target_for(*table, std::ranges::max(TRY(table->probe()), {}, &Device::memory_limit_bytes));
 }
 
 Result<Target> best_target(std::vector<std::string>& warnings) {

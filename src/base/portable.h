@@ -1,7 +1,9 @@
 #pragma once
 
-// Marks a function that GPU kernels share with host code. The GPU build defines it on the command line.
-#ifndef LANEFOLD_PORTABLE
+// Marks a function that GPU kernels share with host code.
+#if defined(__CUDACC__)
+#define LANEFOLD_PORTABLE __host__ __device__
+#else
 #define LANEFOLD_PORTABLE
 #endif
 

@@ -1,0 +1,35 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)
+
+set(kernels attention elementwise linear_decode linear_tile logits merge norm packed_matrix rejection rope)
+list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\1.cu")
+
+lanefold_library(gpu_host SOURCES gpu_backend.cpp staged_batch.cpp PUBLIC lanefold_plan)
+
+# One shared library for each platform: the same kernels and table over that platform's runtime.
+function(lanefold_gpu_library target name)
+  add_library(${target} MODULE ${PROJECT_SOURCE_DIR}/src/backends/gpu/table.cpp ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME lanefold-${name})
+  target_compile_definitions(${target} PRIVATE LANEFOLD_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${target} PRIVATE lanefold_gpu_host)
+  target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+endfunction()
+
+set(built "CPU")
+
+if(CMAKE_CUDA_COMPILER)
+  add_library(lanefold_hopper OBJECT hopper/linear.cu)
+  set_target_properties(lanefold_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
+  target_link_libraries(lanefold_hopper PRIVATE lanefold_gpu_host)
+
+  lanefold_gpu_library(lanefold_cuda cuda ${kernels} platform/cuda/runtime.cpp)
+  target_link_libraries(lanefold_cuda PRIVATE lanefold_hopper CUDA::cudart_static)
+  install(TARGETS lanefold_cuda LIBRARY DESTINATION lib/lanefold)
+  string(APPEND built ", CUDA (${CMAKE_CUDA_ARCHITECTURES})")
+endif()
+
+if(LANEFOLD_TESTS)
+  add_subdirectory(platform/sim)
+  string(APPEND built ", sim")
+endif()
+
+message(NOTICE "lanefold back ends: ${built}${why_no_cuda}")

@@ -1,0 +1,108 @@
+#pragma once
+
+// Hopper's bulk copies, the barriers that they report to, and its product for a group of four waves.
+
+#include <cuda.h>
+
+#include "backends/gpu/kernels/common.h"
+
+namespace lanefold::gpu {
+
+/// Ends a phase when its arrivals are in and the bytes that they announced have landed.
+class PhaseBarrier {
+ public:
+  DEVICE void reset(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
+  }
+  DEVICE void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory"); }
+
+  DEVICE void arrive_expecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes) : "memory");
+  }
+
+  /// Waits for the end of the phase with this number, which must be the current one or the one before.
+  DEVICE void await(int phase) {
+    for (int ended = 0; ended == 0;) {
+      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                   : "=r"(ended)
+                   : "r"(address()), "r"(phase & 1)
+                   : "memory");
+    }
+  }
+
+  DEVICE uint32_t address() const { return shared_address(&state_); }
+
+ private:
+  uint64_t state_;
+};
+
+/// Lets the copy engine see barriers that this thread has reset.
+DEVICE void publish_barriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// A barrier for the block's first kThreads threads.
+template <int kThreads>
+DEVICE void sync_first() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+DEVICE void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& landed) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                   shared_address(to)),
+               "l"(from), "r"(bytes), "r"(landed.address())
+               : "memory");
+}
+
+/// Copies one box of a matrix, with zeros for what lies outside it.
+DEVICE void copy_box(void* to, const CUtensorMap& matrix, int row, int column, PhaseBarrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+          shared_address(to)),
+      "l"(&matrix), "r"(column), "r"(row), "r"(landed.address())
+      : "memory");
+}
+
+/// Describes 16 columns of a SharedTile that is aligned to 1,024 bytes: 8 rows take 1,024 bytes, in the 128-byte
+/// swizzle.
+DEVICE uint64_t describe_tile(const uint16_t* first) {
+  return uint64_t{1} << 62 | uint64_t{1024 / 16} << 32 | uint64_t{1} << 16 | (shared_address(first) & 0x3ffff) / 16;
+}
+
+#define LANEFOLD_SUMS(s) \
+  "+f"(s.at[0]), "+f"(s.at[1]), "+f"(s.at[2]), "+f"(s.at[3]), "+f"(s.at[4]), "+f"(s.at[5]), "+f"(s.at[6]), "+f"(s.at[7])
+#define LANEFOLD_WGMMA(type)                                                                                           \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." type "." type                                            \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,"              \
+               "%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,"      \
+               "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, {%64,%65,%66,%67}, %68, 1, 1, 1, 0;" \
+               : LANEFOLD_SUMS(sums[0]), LANEFOLD_SUMS(sums[1]), LANEFOLD_SUMS(sums[2]), LANEFOLD_SUMS(sums[3]),       \
+                 LANEFOLD_SUMS(sums[4]), LANEFOLD_SUMS(sums[5]), LANEFOLD_SUMS(sums[6]), LANEFOLD_SUMS(sums[7])        \
+               : "r"(left.pairs[0]), "r"(left.pairs[1]), "r"(left.pairs[2]), "r"(left.pairs[3]), "l"(right))
+
+/// Starts multiply_add of each wave's `left` with 128 rows that four waves read together. It gives the same bits.
+template <DType kType>
+DEVICE void start_multiply_add(Sums (&sums)[8], const Left& left, uint64_t right) {
+  if constexpr (kType == DType::bf16) {
+    LANEFOLD_WGMMA("bf16");
+  } else {
+    LANEFOLD_WGMMA("f16");
+  }
+}
+
+/// Goes between writing the operands' registers and starting the products.
+DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+DEVICE void await_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+}
+
+/// Keeps the compiler from moving a use of the sums across a begin_products() or await_products() beside this.
+DEVICE void hold(Sums (&sums)[8]) {
+  UNROLL
+  for (Sums& tile : sums) asm volatile("" : LANEFOLD_SUMS(tile)::"memory");
+}
+
+#undef LANEFOLD_WGMMA
+#undef LANEFOLD_SUMS
+
+}  // namespace lanefold::gpu

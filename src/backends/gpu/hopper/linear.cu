@@ -1,0 +1,163 @@
+// The matrix product on Hopper. One thread feeds a ring with bulk copies. Eight waves each take a strip, which they
+// hold in registers as the portable kernels do, and multiply it with tokens that stay in shared memory.
+
+#include <cudaTypedefs.h>
+
+#include "backends/gpu/hopper/instructions.h"
+#include "backends/gpu/hopper/ports.h"
+#include "backends/gpu/kernels/linear.h"
+
+namespace lanefold::gpu {
+namespace {
+
+constexpr int kStrips = 8;
+constexpr int kWorkers = kStrips * kWaveLanes;
+constexpr int kThreads = kWorkers + kWaveLanes;
+constexpr int kPanelTokens = 128;  // one instruction's
+constexpr int kStepColumns = 64;
+constexpr int kStepTiles = kStepColumns / kTileSide;
+
+template <int kPanels>
+struct Shared {
+  struct alignas(1024) Stage {
+    SharedTile<kPanelTokens> input[kPanels];
+    uint16_t weights[kStrips][kStepTiles * kTileNumbers];
+  };
+  /// Two panels fill a multiprocessor's shared memory and registers. One panel leaves room for a second block.
+  static constexpr int kStages = kPanels == 2 ? 4 : 3;
+
+  union {
+    Stage ring[kStages];
+    Products<kStrips, kPanels * kPanelTokens> products;
+  };
+  PhaseBarrier filled[kStages];
+  PhaseBarrier emptied[kStages];
+};
+
+struct Arguments {
+  CUtensorMap input;
+  LinearArguments linear;
+};
+
+/// Lane s copies strip s, and lane 0 the input as well.
+template <int kPanels>
+DEVICE void feed_ring(const Arguments& arguments, Shared<kPanels>& shared, int steps) {
+  constexpr int kStages = Shared<kPanels>::kStages;
+  const int lane = lane_index();
+  const uint16_t* strip = arguments.linear.strip(block_y() * kStrips + lane);
+  for (int step = 0; step < steps; ++step) {
+    const int slot = step % kStages;
+    auto& stage = shared.ring[slot];
+    if (step >= kStages) shared.emptied[slot].await(step / kStages - 1);
+    if (lane == 0) {
+      shared.filled[slot].arrive_expecting(sizeof stage);
+      copy_box(stage.input, arguments.input, block_x() * kPanels * kPanelTokens, step * kStepColumns,
+               shared.filled[slot]);
+    }
+    sync_wave();
+    if (lane < kStrips)
+      copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0],
+                shared.filled[slot]);
+  }
+}
+
+template <DType kType, int kPanels>
+DEVICE void multiply_ring(Sums (&sums)[kPanels][8], Shared<kPanels>& shared, int steps) {
+  constexpr int kStages = Shared<kPanels>::kStages;
+  for (int step = 0; step < steps; ++step) {
+    const int slot = step % kStages;
+    const auto& stage = shared.ring[slot];
+    shared.filled[slot].await(step / kStages);
+    Left weights[kStepTiles];
+    UNROLL
+    for (int k = 0; k < kStepTiles; ++k) weights[k] = load_packed_left(&stage.weights[wave_index()][k * kTileNumbers]);
+
+    UNROLL
+    for (auto& panel : sums) hold(panel);
+    begin_products();
+    UNROLL
+    for (int k = 0; k < kStepTiles; ++k) {
+      UNROLL
+      for (int p = 0; p < kPanels; ++p)
+        start_multiply_add<kType>(sums[p], weights[k], describe_tile(stage.input[p].at(0, k * kTileSide)));
+    }
+    await_products();  // the other four waves keep the matrix units busy meanwhile
+    UNROLL
+    for (auto& panel : sums) hold(panel);
+    if (lane_index() == 0) shared.emptied[slot].arrive();
+  }
+}
+
+template <DType kType, int kPanels>
+__global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __grid_constant__ Arguments arguments) {
+  auto& shared = shared_memory<Shared<kPanels>>();
+  const int steps = divide_up(arguments.linear.inputs, kStepColumns);
+  if (thread_index() < Shared<kPanels>::kStages) {
+    shared.filled[thread_index()].reset(1);
+    shared.emptied[thread_index()].reset(kStrips);
+    publish_barriers();
+  }
+  sync_block();
+  await_inputs();
+  if (thread_index() >= kWorkers) return feed_ring(arguments, shared, steps);
+
+  Sums sums[kPanels][8];
+  multiply_ring<kType>(sums, shared, steps);
+  sync_first<kWorkers>();
+  UNROLL
+  for (int p = 0; p < kPanels; ++p) {
+    UNROLL
+    for (int t = 0; t < 8; ++t) shared.products.put(sums[p][t], wave_index(), p * kPanelTokens + t * kTileSide);
+  }
+  sync_first<kWorkers>();
+  shared.products.template finish<kWorkers>(arguments.linear, block_y() * kStrips, block_x() * kPanels * kPanelTokens);
+}
+
+/// The driver's function is looked up when first needed, so that the library loads where there is no driver.
+CUtensorMap describe_input(const LinearArguments& a, int box_rows) {
+  static const auto encode = [] {
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(a.inputs), static_cast<cuuint64_t>(a.rows)};
+  const cuuint64_t row_bytes = a.inputs * sizeof(uint16_t);
+  const cuuint32_t box[] = {kStepColumns, static_cast<cuuint32_t>(box_rows)};
+  const cuuint32_t steps[] = {1, 1};
+  CUtensorMap map{};  // if encoding fails it stays invalid, and the launch reports that
+  encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, const_cast<void*>(a.in), sizes, &row_bytes, box, steps,
+         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return map;
+}
+
+template <int kPanels, int kMinRows>
+struct HopperKernel {
+  static bool accepts(const FusedLinear& op, const Site& site) {
+    return site.device->architecture == "sm_90" && !given(op.norm.weight) && site.bucket.rows >= kMinRows;
+  }
+
+  static void launch(const LinearArguments& a, const GpuCall& call) {
+    constexpr int kTokens = kPanels * kPanelTokens;
+    call.stream->launch(
+        is_bf16(call) ? linear_hopper<DType::bf16, kPanels> : linear_hopper<DType::f16, kPanels>,
+        {{divide_up(a.rows, kTokens), divide_up(a.strips(), kStrips)}, kThreads, sizeof(Shared<kPanels>)},
+        {describe_input(a, kTokens), a});
+  }
+};
+
+struct Hopper256 : HopperKernel<2, 513> {
+  static constexpr std::string_view kName = "linear_hopper_256";
+  static constexpr std::string_view kServes = "sm_90a: over 512 rows with no norm, of a width that is a multiple of 8";
+};
+
+struct Hopper128 : HopperKernel<1, 65> {
+  static constexpr std::string_view kName = "linear_hopper_128";
+  static constexpr std::string_view kServes = "sm_90a: over 64 rows with no norm, of a width that is a multiple of 8";
+};
+
+}  // namespace
+
+std::vector<Port> hopper_ports() { return linear_ports<Hopper256, Hopper128>(); }
+
+}  // namespace lanefold::gpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/port.h"
+
+namespace lanefold::gpu {
+
+/// Ports that use the instructions of compute capability 9.0 alone.
+std::vector<Port> hopper_ports();
+
+}  // namespace lanefold::gpu

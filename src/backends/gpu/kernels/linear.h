@@ -1,0 +1,145 @@
+#pragma once
+
+// What all linear kernels share. Weights are the left operand and tokens the right, and every kernel adds a strip's
+// tiles in order into one sum, so all of them give the same bits.
+
+#include "backends/gpu/kernels/norm_row.h"
+#include "backends/gpu/kernels/packed_matrix.h"
+
+namespace lanefold::gpu {
+
+struct LinearArguments {
+  const void* in;
+  NormArguments norm;
+  const uint16_t* weight;
+  const uint16_t* up;  // null unless gated
+  const float* bias;
+  const float* up_bias;
+  const float* residual;
+  Destination out;
+  Activation activation;
+  int rows;
+  int inputs;
+  int outputs;
+
+  LANEFOLD_PORTABLE int depth() const { return round_up(inputs, kDepthUnit); }
+  /// A gated linear's strips alternate between its two matrices, so that a block holds both factors of an output.
+  LANEFOLD_PORTABLE int strips() const { return divide_up(outputs, kTileSide) * (up != nullptr ? 2 : 1); }
+
+  /// Beyond the last strip it gives the last, whose second result nobody stores.
+  DEVICE const uint16_t* strip(int index) const {
+    index = std::min(index, strips() - 1);
+    const uint16_t* matrix = up != nullptr && index % 2 == 1 ? up : weight;
+    return matrix + static_cast<size_t>(up != nullptr ? index / 2 : index) * kTileSide * depth();
+  }
+};
+
+inline LinearArguments arguments_of(const Call& call, const FusedLinear& op) {
+  const auto matrix = [&](WeightId id) { return reinterpret_cast<const uint16_t*>(call.matrix(id).data); };
+  return {.in = call.address(op.in),
+          .norm = arguments_of(call, op.norm),
+          .weight = matrix(op.projection.weight),
+          .up = matrix(op.up.weight),
+          .bias = call.vector(op.projection.bias),
+          .up_bias = call.vector(op.up.bias),
+          .residual = call.address<float>(op.residual),
+          .out = destination(call, op.out),
+          .activation = op.activation,
+          .rows = call.rows,
+          .inputs = width_of(call, op.in),
+          .outputs = width_of(call, op.out)};
+}
+
+/// A block's products, in shared memory. Passing through here lets the epilogue store whole lines whatever the
+/// fragments' layout, and exist once, as a loop.
+template <int kStrips, int kTokens>
+struct alignas(16) Products {
+  static constexpr int kPitch = kStrips * kTileSide + 4;  // the 4 spreads a fragment's tokens over the banks
+  float numbers[kTokens][kPitch];
+
+  DEVICE void put(const Sums& sums, int strip, int first_token) {
+    UNROLL
+    for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) {
+      const int token = first_token + sum_column(i);
+      if (kTokens % kTileSide == 0 || token < kTokens) numbers[token][strip * kTileSide + sum_row(i)] = sums.at[i];
+    }
+  }
+
+  /// Applies the epilogue and stores. The first kThreads threads call this, once every put() is visible to them.
+  template <int kThreads>
+  DEVICE void finish(const LinearArguments& a, int first_strip, int first_row) const {
+    constexpr int kQuads = kStrips * kTileSide / 4;
+    static_assert(kThreads % kQuads == 0, "a thread keeps to the same four outputs");
+    const int shift = a.up != nullptr ? 1 : 0;  // gating halves the outputs
+    const int row_quads = kQuads >> shift;
+    const int column = (thread_index() & (row_quads - 1)) * 4;
+    const int output = (first_strip >> shift) * kTileSide + column;
+    const int place = (column / kTileSide << shift) * kTileSide + column % kTileSide;
+    const OutputQuad quad{a.outputs - output, a.outputs % 4 == 0};
+    if (quad.room <= 0) return;
+
+    const Quad bias = quad.load(a.bias, output);
+    const Quad up_bias = quad.load(a.up_bias, output);
+    const auto token_of = [&](int i) { return (i << shift) / kQuads; };
+    const auto index_of = [&](int i) { return static_cast<size_t>(first_row + token_of(i)) * a.outputs + output; };
+    for_each_loaded<kThreads, (kTokens > 16 ? 4 : 1)>(
+        std::min(a.rows - first_row, int{kTokens}) * row_quads,
+        [&](int i) { return quad.load(a.residual, index_of(i)); },
+        [&](int i, Quad result) {
+          const Quad sums = load_quad(&numbers[token_of(i)][place]);
+          const Quad up = load_quad(&numbers[token_of(i)][place + shift * kTileSide]);
+          UNROLL
+          for (int j = 0; j < 4; ++j) {
+            result.at[j] += apply(a.activation, sums.at[j] + bias.at[j]) * (shift == 1 ? up.at[j] + up_bias.at[j] : 1);
+          }
+          quad.store(a.out, index_of(i), result);
+        });
+  }
+
+ private:
+  /// Four neighbouring outputs, which a vocabulary of odd size leaves unaligned and may cut short.
+  struct OutputQuad {
+    int room;
+    bool aligned;
+
+    /// Gives zeros for a null array.
+    DEVICE Quad load(const float* array, size_t index) const {
+      Quad quad{};
+      if (array == nullptr) return quad;
+      if (aligned) return load_quad(array + index);
+      UNROLL
+      for (int j = 0; j < 4; ++j) quad.at[j] = j < room ? array[index + j] : 0;
+      return quad;
+    }
+
+    DEVICE void store(const Destination& out, size_t index, const Quad& quad) const {
+      if (aligned) return out.store(index, quad);
+      UNROLL
+      for (int j = 0; j < 4; ++j) {
+        if (j < room) out.store(index + j, quad.at[j]);
+      }
+    }
+  };
+};
+
+/// Makes one kernel serve both linear ops. `Kernel` takes a FusedLinear, and need not check its input width.
+template <class Kernel>
+struct EitherLinear : Kernel {
+  static constexpr const Layout* kLayout = &kFragmentStrips;
+
+  template <class LinearOp>
+  static bool accepts(const LinearOp& op, const Site& site) {
+    return has_whole_chunks(site, op.projection.weight) && Kernel::accepts(as_fused(op), site);
+  }
+  template <class LinearOp>
+  static void launch(const LinearOp& op, const GpuCall& call) {
+    Kernel::launch(arguments_of(call, as_fused(op)), call);
+  }
+};
+
+template <class... Kernels>
+std::vector<Port> linear_ports() {
+  return {gpu_port<FusedLinear, EitherLinear<Kernels>>()..., gpu_port<Linear, EitherLinear<Kernels>>()...};
+}
+
+}  // namespace lanefold::gpu

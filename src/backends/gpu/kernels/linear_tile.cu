@@ -1,0 +1,170 @@
+// The portable matrix product. A block takes some strips and some tokens, and walks along the inputs 64 at a time with
+// both operands passing through a ring in shared memory.
+
+#include "backends/gpu/kernels/linear.h"
+
+namespace lanefold::gpu {
+namespace {
+
+constexpr int kWaves = 4;
+constexpr int kThreads = kWaves * kWaveLanes;
+constexpr int kStepColumns = 64;
+constexpr int kStepNumbers = kStepColumns * kTileSide;  // of one strip
+
+/// A block's tile and a wave's share of it. Waves that get no share only help to copy.
+template <int kBlockStrips, int kBlockTokens, int kWaveStrips, int kWaveTokens, int kMostStages>
+struct Tiling {
+  static constexpr int kStrips = kBlockStrips;
+  static constexpr int kTokens = kBlockTokens;
+  static constexpr int kOwnStrips = kWaveStrips;
+  static constexpr int kOwnTiles = kWaveTokens / kTileSide;
+
+  struct Stage {
+    alignas(16) uint16_t weights[kStrips][kStepNumbers];
+    SharedTile<kTokens> input;
+  };
+  static constexpr int kStages = std::min(kMostStages, kSharedBytes / static_cast<int>(sizeof(Stage)));
+
+  union Shared {
+    Stage ring[kStages];
+    Products<kStrips, kTokens> products;
+  };
+};
+
+/// One thread's part in filling the ring.
+template <class T>
+class Loader {
+ public:
+  DEVICE Loader(const LinearArguments& a, int first_strip, int first_row)
+      : inputs_(a.inputs),
+        rows_(a.rows - first_row),
+        input_(static_cast<const uint16_t*>(a.in) + static_cast<size_t>(first_row) * a.inputs) {
+    UNROLL
+    for (int j = 0; j < kWeightChunks; ++j)
+      weights_[j] = a.strip(first_strip + place(j) / kStepNumbers) + place(j) % kStepNumbers;
+  }
+
+  DEVICE void fetch_weights(int step, typename T::Stage& stage) const {
+    UNROLL
+    for (int j = 0; j < kWeightChunks; ++j)
+      copy_async(&stage.weights[0][0] + place(j), weights_[j] + step * kStepNumbers);
+  }
+
+  DEVICE void fetch_input(int step, typename T::Stage& stage) const {
+    const int column = thread_index() % 8 * 8;
+    UNROLL
+    for (int j = 0; j < divide_up(T::kTokens * 8, kThreads); ++j) {
+      const int row = j * (kThreads / 8) + thread_index() / 8;
+      const bool present = row < rows_ && step * kStepColumns + column < inputs_;
+      if (T::kTokens * 8 >= kThreads || row < T::kTokens) {
+        copy_async(stage.input.at(row, column), input_ + (present ? row * inputs_ + step * kStepColumns + column : 0),
+                   present);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kWeightChunks = T::kStrips * kStepNumbers / 8 / kThreads;
+  DEVICE static int place(int chunk) { return (chunk * kThreads + thread_index()) * 8; }
+
+  int inputs_;
+  int rows_;
+  const uint16_t* input_;
+  const uint16_t* weights_[kWeightChunks];
+};
+
+template <DType kType, class T>
+DEVICE void multiply_step(Sums (&sums)[T::kOwnStrips][T::kOwnTiles], const typename T::Stage& stage, int strip,
+                          int token) {
+  UNROLL
+  for (int k = 0; k < kStepColumns / kTileSide; ++k) {
+    Right tokens[T::kOwnTiles];
+    UNROLL
+    for (int t = 0; t < T::kOwnTiles; ++t) tokens[t] = load_right(stage.input, token + t * kTileSide, k * kTileSide);
+    UNROLL
+    for (int s = 0; s < T::kOwnStrips; ++s) {
+      const Left weights = load_packed_left(&stage.weights[strip + s][k * kTileNumbers]);
+      UNROLL
+      for (int t = 0; t < T::kOwnTiles; ++t) multiply_add<kType>(sums[s][t], weights, tokens[t]);
+    }
+  }
+}
+
+/// Blocks that run together share strips, so the weights come from device memory once and the input from the cache.
+template <DType kType, class T>
+KERNEL(kThreads) linear_tile(LinearArguments a) {
+  auto& shared = shared_memory<typename T::Shared>();
+  const int first_row = block_x() * T::kTokens;
+  const int first_strip = block_y() * T::kStrips;
+  const int steps = divide_up(a.inputs, kStepColumns);
+  const Loader<T> loader(a, first_strip, first_row);
+
+  for (int step = 0; step < std::min(T::kStages - 1, steps); ++step) loader.fetch_weights(step, shared.ring[step]);
+  await_inputs();
+  for (int step = 0; step < T::kStages - 1; ++step) {
+    if (step < steps) loader.fetch_input(step, shared.ring[step]);
+    commit_copies();
+  }
+
+  const int strip = wave_index() % (T::kStrips / T::kOwnStrips) * T::kOwnStrips;
+  const int token = wave_index() / (T::kStrips / T::kOwnStrips) * T::kOwnTiles * kTileSide;
+  const bool has_work = token < T::kTokens && first_row + token < a.rows;
+  Sums sums[T::kOwnStrips][T::kOwnTiles];
+  for (int step = 0; step < steps; ++step) {
+    await_copies<T::kStages - 2>();
+    sync_block();  // this step's stage is full, and every wave has left the one that is refilled next
+    if (const int ahead = step + T::kStages - 1; ahead < steps) {
+      loader.fetch_weights(ahead, shared.ring[ahead % T::kStages]);
+      loader.fetch_input(ahead, shared.ring[ahead % T::kStages]);
+    }
+    commit_copies();
+    if (has_work) multiply_step<kType, T>(sums, shared.ring[step % T::kStages], strip, token);
+  }
+
+  sync_block();
+  if (has_work) {
+    UNROLL
+    for (int s = 0; s < T::kOwnStrips; ++s) {
+      UNROLL
+      for (int t = 0; t < T::kOwnTiles; ++t) shared.products.put(sums[s][t], strip + s, token + t * kTileSide);
+    }
+  }
+  sync_block();
+  shared.products.template finish<kThreads>(a, first_strip, first_row);
+}
+
+template <class T, int kMaxRows>
+struct TileKernel {
+  static bool accepts(const FusedLinear& op, const Site& site) {
+    return !given(op.norm.weight) && site.bucket.rows <= kMaxRows;
+  }
+
+  static void launch(const LinearArguments& a, const GpuCall& call) {
+    call.stream->launch(
+        is_bf16(call) ? linear_tile<DType::bf16, T> : linear_tile<DType::f16, T>,
+        {{divide_up(a.rows, T::kTokens), divide_up(a.strips(), T::kStrips)}, kThreads, sizeof(typename T::Shared)}, a);
+  }
+};
+
+// With few rows the weights are the cost, so tiles are narrow enough to give every multiprocessor some, and rings deep.
+struct Tile16 : TileKernel<Tiling<2, 16, 1, 16, 12>, 16> {
+  static constexpr std::string_view kName = "linear_tile_16";
+  static constexpr std::string_view kServes = "up to 16 rows with no norm, of a width that is a multiple of 8";
+};
+
+struct Tile64 : TileKernel<Tiling<2, 64, 2, 16, 6>, 128> {
+  static constexpr std::string_view kName = "linear_tile_64";
+  static constexpr std::string_view kServes = "up to 128 rows with no norm, of a width that is a multiple of 8";
+};
+
+// A wave's 64 by 64 sums take 128 registers a lane, and two blocks fit a multiprocessor.
+struct Tile128 : TileKernel<Tiling<8, 128, 4, 64, 3>, INT32_MAX> {
+  static constexpr std::string_view kName = "linear_tile_128";
+  static constexpr std::string_view kServes = "rows with no norm, of a width that is a multiple of 8";
+};
+
+}  // namespace
+
+std::vector<Port> linear_tile_ports() { return linear_ports<Tile16, Tile64, Tile128>(); }
+
+}  // namespace lanefold::gpu

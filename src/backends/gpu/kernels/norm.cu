@@ -1,0 +1,103 @@
+// Norms, with one block for each row or head.
+
+#include "backends/gpu/kernels/norm_row.h"
+
+namespace lanefold::gpu {
+namespace {
+
+struct RmsArguments {
+  const float* in;
+  const float* residual;  // null, or added to `in` and kept in `sum`
+  float* sum;
+  NormArguments norm;
+  int width;
+  Destination out;
+};
+
+KERNEL(kNormThreads) rms_norm(RmsArguments a) {
+  prefetch_norm(a.norm, a.width);
+  await_inputs();
+  const size_t first = static_cast<size_t>(block_x()) * a.width;
+  if (a.residual != nullptr) {
+    const auto add = [&](int i) {
+      Quad sum = load_quad(a.in + first + 4 * i);
+      const Quad residual = load_quad(a.residual + first + 4 * i);
+      UNROLL
+      for (int j = 0; j < 4; ++j) sum.at[j] += residual.at[j];
+      return sum;
+    };
+    // Each thread reads back only the quads that it wrote, so no barrier is needed.
+    for_each_loaded<kNormThreads, 8>(a.width / 4, add,
+                                     [&](int i, const Quad& sum) { reinterpret_cast<Quad*>(a.sum + first)[i] = sum; });
+  }
+  norm_row((a.residual != nullptr ? a.sum : a.in) + first, a.width, a.norm, shared_memory<NormReducer>(), a.out, first);
+}
+
+struct RmsNormKernel {
+  static constexpr std::string_view kName = RmsNorm::kName;
+  static constexpr std::string_view kServes = "widths that are multiples of 4";
+
+  template <class NormOp>
+  static bool accepts(const NormOp& op, const Site& site) {
+    return (*site.program)[op.norm.weight].rows() % 4 == 0;
+  }
+
+  static void launch(const RmsNorm& op, const GpuCall& call) {
+    launch(FusedAddRmsNorm{.in = op.in, .norm = op.norm, .out = op.out}, call);
+  }
+
+  static void launch(const FusedAddRmsNorm& op, const GpuCall& call) {
+    const int width = (*call.program)[op.norm.weight].rows();
+    call.stream->launch(rms_norm, {{call.rows * (width_of(call, op.in) / width)}, kNormThreads, sizeof(NormReducer)},
+                        {call.address<float>(op.in), call.address<float>(op.residual), call.address<float>(op.sum),
+                         arguments_of(call, op.norm), width, destination(call, op.out)});
+  }
+};
+
+struct FusedAddRmsNormKernel : RmsNormKernel {
+  static constexpr std::string_view kName = FusedAddRmsNorm::kName;
+};
+
+struct LayerArguments {
+  const float* in;
+  const float* weight;
+  const float* bias;
+  float epsilon;
+  int width;
+  Destination out;
+};
+
+KERNEL(kNormThreads) layer_norm(LayerArguments a) {
+  await_inputs();
+  const size_t first = static_cast<size_t>(block_x()) * a.width;
+  const auto load = [&](int i) { return a.in[first + i]; };
+  const auto mean_of = [&](auto term) {
+    float total = 0;
+    for_each_loaded<kNormThreads, 8>(a.width, load, [&](int, float x) { total += term(x); });
+    return shared_memory<NormReducer>().reduce(total, Sum()) / static_cast<float>(a.width);
+  };
+  const float mean = mean_of([](float x) { return x; });
+  const float scale = 1 / sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + a.epsilon);
+  for_each_loaded<kNormThreads, 8>(
+      a.width, [&](int i) { return (load(i) - mean) * scale * a.weight[i] + a.bias[i]; },
+      [&](int i, float y) { a.out.store(first + i, y); });
+}
+
+struct LayerNormKernel {
+  static constexpr std::string_view kName = LayerNorm::kName;
+
+  static void launch(const LayerNorm& op, const GpuCall& call) {
+    call.stream->launch(layer_norm, {{call.rows}, kNormThreads, sizeof(NormReducer)},
+                        {call.address<float>(op.in), call.vector(op.weight), call.vector(op.bias), op.epsilon,
+                         width_of(call, op.in), destination(call, op.out)});
+  }
+};
+
+}  // namespace
+
+std::vector<Port> norm_ports() {
+  return {gpu_port<FusedAddRmsNorm, FusedAddRmsNormKernel>(), gpu_port<RmsNorm, RmsNormKernel>(),
+          gpu_port<LayerNorm, LayerNormKernel>()};
+}
+
+}  // namespace lanefold::gpu

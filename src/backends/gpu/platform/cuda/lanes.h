@@ -1,0 +1,99 @@
+#pragma once
+
+// CUDA's threads, barriers, copies and number conversions.
+
+#include <cuda_fp16.h>
+
+#include <cstdint>
+
+#include "base/numbers.h"
+
+#define KERNEL(threads) __global__ void __launch_bounds__(threads)
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+
+namespace lanefold::gpu {
+
+constexpr int kWaveLanes = 32;
+/// What a block can count on having, on every device of the platform. Compute capability 8.6 has the least.
+constexpr int kSharedBytes = 99 * 1024;
+
+DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+DEVICE int block_x() { return static_cast<int>(blockIdx.x); }
+DEVICE int block_y() { return static_cast<int>(blockIdx.y); }
+DEVICE int block_z() { return static_cast<int>(blockIdx.z); }
+DEVICE int blocks_x() { return static_cast<int>(gridDim.x); }
+
+/// The block's shared memory, of the size that the launch gave. It holds anything at first.
+template <class T>
+DEVICE T& shared_memory() {
+  extern __shared__ __align__(1024) unsigned char block_memory[];
+  return *reinterpret_cast<T*>(block_memory);
+}
+
+DEVICE void sync_block() { __syncthreads(); }
+DEVICE void sync_wave() { __syncwarp(); }
+
+/// The value of lane (this lane ^ mask), within a group of 32 lanes that all take part.
+template <class T>
+DEVICE T exchange(T value, int mask) {
+  return __shfl_xor_sync(0xffffffff, value, mask);
+}
+
+/// Gives the value before the addition.
+DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amount); }
+/// Orders this thread's accesses to device memory, as other blocks see them.
+DEVICE void fence_device() { __threadfence(); }
+
+/// Every kernel calls this before it writes anything, or reads anything but weights and the batch. Until then it may
+/// be running beside the kernels launched before it, and from here on the next one may start beside it.
+DEVICE void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+DEVICE uint32_t shared_address(const void* pointer) { return static_cast<uint32_t>(__cvta_generic_to_shared(pointer)); }
+
+/// Starts copying 16 aligned bytes from device memory to shared memory, or writing zeros if not `present`.
+DEVICE void copy_async(void* to, const void* from, bool present = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(present ? 16 : 0));
+}
+/// Closes a group of this thread's copies.
+DEVICE void commit_copies() { asm volatile("cp.async.commit_group;"); }
+/// Waits until at most the last kPending of this thread's groups are unfinished.
+template <int kPending>
+DEVICE void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+/// Both are good to about 2^-22, and the same in every kernel. 2^-inf is 0, and 2^0 is 1.
+DEVICE float fast_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+DEVICE float fast_log2(float x) { return __log2f(x); }
+/// Good to 2 units in the last place. Gives 0 for a divisor beyond 2^126.
+DEVICE float fast_divide(float x, float divisor) { return __fdividef(x, divisor); }
+
+/// Two numbers rounded to f16 or bf16, the first in the low half.
+DEVICE uint32_t to_halves(DType type, float low, float high) {
+  uint32_t bits;
+  if (type == DType::bf16) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  }
+  return bits;
+}
+
+DEVICE float from_half(DType type, uint16_t bits) {
+  return type == DType::bf16 ? __uint_as_float(uint32_t{bits} << 16) : __half2float(__ushort_as_half(bits));
+}
+
+}  // namespace lanefold::gpu

@@ -1,0 +1,15 @@
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
+
+lanefold_library(sim_block SOURCES block.cpp PUBLIC lanefold_plan PRIVATE Boost::context)
+
+# A source's language is set for each folder, so the kernels are host C++ here and CUDA in the folder above.
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+
+function(lanefold_sim name target_struct)
+  lanefold_gpu_library(lanefold_sim_${name} sim-${name} ${kernels} runtime.cpp)
+  target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_SIM_TARGET=${target_struct})
+  target_compile_options(lanefold_sim_${name} PRIVATE -fno-strict-aliasing) # kernels view memory in many widths
+  target_link_libraries(lanefold_sim_${name} PRIVATE lanefold_sim_block)
+endfunction()
+
+lanefold_sim(sm_80 Sm80)

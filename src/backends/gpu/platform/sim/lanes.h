@@ -1,0 +1,73 @@
+#pragma once
+
+// cuda/lanes.h for the host.
+
+#include <cmath>
+#include <source_location>
+
+#include "backends/gpu/platform/sim/block.h"
+#include "backends/gpu/platform/sim/targets.h"
+#include "base/numbers.h"
+
+#define KERNEL(threads) void
+#define DEVICE inline
+#define UNROLL
+
+namespace lanefold::gpu {
+
+constexpr int kWaveLanes = sim::Target::Layout::kWaveLanes;
+constexpr int kSharedBytes = sim::Target::kSharedBytes;
+
+inline int thread_index() { return sim::place.thread; }
+inline int block_x() { return sim::place.block.x; }
+inline int block_y() { return sim::place.block.y; }
+inline int block_z() { return sim::place.block.z; }
+inline int blocks_x() { return sim::place.blocks.x; }
+
+template <class T>
+T& shared_memory() {
+  return *reinterpret_cast<T*>(sim::place.shared);
+}
+
+inline void sync_block(std::source_location site = std::source_location::current()) {
+  sim::meet(sim::Scope::block, site.line());
+}
+inline void sync_wave(std::source_location site = std::source_location::current()) {
+  sim::meet(sim::Scope::wave, site.line());
+}
+
+template <class T>
+T exchange(T value, int mask, std::source_location site = std::source_location::current()) {
+  T* values = static_cast<T*>(sim::mailbox(sim::Scope::group));
+  const int lane = thread_index() % 32;
+  values[lane] = value;
+  sim::meet(sim::Scope::group, site.line());
+  return values[lane ^ mask];
+}
+
+inline int atomic_add(int* counter, int amount) { return std::exchange(*counter, *counter + amount); }
+inline void fence_device() {}  // one lane runs at a time
+using sim::await_inputs;
+inline void prefetch(const void* /*address*/) {}
+
+inline void copy_async(void* to, const void* from, bool present = true) {
+  sim::start_copy(to, present ? from : nullptr);
+}
+using sim::commit_copies;
+template <int kPending>
+void await_copies() {
+  sim::await_copies(kPending);
+}
+
+inline float fast_exp2(float x) { return std::exp2(x); }
+inline float fast_log2(float x) { return std::log2(x); }
+inline float fast_divide(float x, float divisor) { return x / divisor; }
+
+inline uint32_t to_halves(DType type, float low, float high) {
+  const auto round = type == DType::bf16 ? to_bf16 : to_f16;
+  return round(low) | uint32_t{round(high)} << 16;
+}
+
+inline float from_half(DType type, uint16_t bits) { return type == DType::bf16 ? from_bf16(bits) : from_f16(bits); }
+
+}  // namespace lanefold::gpu

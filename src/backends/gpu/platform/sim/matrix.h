@@ -1,0 +1,92 @@
+#pragma once
+
+// cuda/matrix.h for the host. Each lane holds the numbers that it would hold on the target.
+
+#include "backends/gpu/platform/sim/lanes.h"
+
+namespace lanefold::gpu {
+
+using FragmentLayout = sim::Target::Layout;
+
+struct Left {
+  uint16_t at[FragmentLayout::kLaneNumbers];
+};
+struct Right {
+  uint16_t at[FragmentLayout::kLaneNumbers];
+};
+struct Sums {
+  float at[FragmentLayout::kLaneNumbers] = {};
+};
+
+namespace sim {
+
+/// Calls `visit(i, row, column)` for each of this lane's numbers.
+template <class Visit>
+void for_each_held(Visit visit) {
+  const int lane = thread_index() % kWaveLanes;
+#pragma GCC unroll 8
+  for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) {
+    visit(i, FragmentLayout::row(lane, FragmentLayout::lane_row(i)), FragmentLayout::column(lane, i));
+  }
+}
+
+template <class Fragment, class Address>
+Fragment gather(Address address) {
+  require(reinterpret_cast<uintptr_t>(address(0, 0)) % 16 == 0, "a matrix load is not aligned");
+  Fragment fragment;
+  for_each_held([&](int i, int row, int column) { fragment.at[i] = *address(row, column); });
+  return fragment;
+}
+
+}  // namespace sim
+
+inline Left load_packed_left(const uint16_t* tile) {
+  return sim::gather<Left>([&](int r, int c) { return tile + FragmentLayout::packed_place(r, c); });
+}
+
+template <class Tile>
+Left load_left(const Tile& tile, int row, int column) {
+  return sim::gather<Left>([&](int r, int c) { return tile.at(row + r, column + c); });
+}
+
+template <class Tile>
+Right load_right(const Tile& tile, int row, int column) {
+  return sim::gather<Right>([&](int r, int c) { return tile.at(row + r, column + c); });
+}
+
+template <class Tile>
+Right load_right_transposed(const Tile& tile, int row, int column) {
+  return sim::gather<Right>([&](int r, int c) { return tile.at(row + c, column + r); });
+}
+
+template <DType kType>
+Left to_left(const Sums& sums) {
+  Left left;
+  sim::for_each_held(
+      [&](int i, int, int) { left.at[i] = kType == DType::bf16 ? to_bf16(sums.at[i]) : to_f16(sums.at[i]); });
+  return left;
+}
+
+template <DType kType>
+[[gnu::noinline]] void multiply_add(Sums& sums, const Left& left, const Right& right) {
+  struct Operands {
+    float left[16][16];
+    float right[16][16];
+  };
+  static_assert(sizeof(Operands) <= sim::kMailboxBytes);
+  Operands& whole = *static_cast<Operands*>(sim::mailbox(sim::Scope::wave));
+  sim::for_each_held([&](int i, int row, int column) {
+    whole.left[row][column] = from_half(kType, left.at[i]);
+    whole.right[row][column] = from_half(kType, right.at[i]);
+  });
+  sync_wave();
+  sim::for_each_held([&](int i, int row, int column) {
+    float quarters[4] = {};  // four chains, which the compiler turns into one vector
+    for (int k = 0; k < 16; k += 4) {
+      for (int j = 0; j < 4; ++j) quarters[j] += whole.left[row][k + j] * whole.right[column][k + j];
+    }
+    sums.at[i] += (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+  });
+}
+
+}  // namespace lanefold::gpu
