@@ -22,6 +22,20 @@ Failure cannot_read(const std::filesystem::path& path, int code) {
               std::generic_category().message(code));
 }
 
+Result<std::string> read_text(std::FILE* file, const std::filesystem::path& path, size_t max_bytes) {
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  while (std::feof(file) == 0) {
+    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+    if (std::ferror(file) != 0) return cannot_read(path, errno);
+    if (text.size() > max_bytes) {
+      return fail(ErrorKind::bad_input, "{} is larger than the limit of {}", path.string(), in_binary_units(max_bytes));
+    }
+  }
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  return text;
+}
+
 }  // namespace
 
 Result<MappedFile> MappedFile::open(const std::filesystem::path& path) {
@@ -48,18 +62,10 @@ void release_mapped_pages(std::span<const std::byte> bytes) {
 Result<std::string> read_text_file(const std::filesystem::path& path, size_t max_bytes) {
   const File file(std::fopen(path.c_str(), "rbe"));
   if (!file) return cannot_read(path, errno);
-  std::string text;
-  std::array<char, 1 << 16> block{};
-  while (std::feof(file.get()) == 0) {
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    if (std::ferror(file.get()) != 0) return cannot_read(path, errno);
-    if (text.size() > max_bytes) {
-      return fail(ErrorKind::bad_input, "{} is larger than the limit of {}", path.string(), in_binary_units(max_bytes));
-    }
-  }
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  return text;
+  return read_text(file.get(), path, max_bytes);
 }
+
+Result<std::string> read_standard_input(size_t max_bytes) { return read_text(stdin, "standard input", max_bytes); }
 
 Status refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents) {
   if (!contents.starts_with("version https://git-lfs")) return {};

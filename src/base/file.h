@@ -37,6 +37,9 @@ void release_mapped_pages(std::span<const std::byte> bytes);
 /// Reads a file or a pipe of at most `max_bytes`, leaving out a UTF-8 byte-order mark.
 Result<std::string> read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
+/// Likewise. Opening /dev/stdin instead would fail on a socket, which is what some programs pipe with.
+Result<std::string> read_standard_input(size_t max_bytes);
+
 /// Refuses the small text that Git leaves in place of a large file when Git LFS has not fetched it.
 Status refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents);
 

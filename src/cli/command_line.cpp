@@ -12,11 +12,13 @@ struct CommandLine::Parser {
   Parser(std::string_view command, std::string_view summary)
       : app(std::string(summary), formatted("lanefold {}", command)) {}
 
-  /// Whether an argument is -m, in which case the first positional one is not the model.
-  bool names_model() const {
-    const auto options_end = std::ranges::find(arguments, "--");
-    return std::any_of(arguments.begin(), options_end,
-                       [](const std::string& word) { return word.starts_with("-m") || word.starts_with("--model"); });
+  /// With -m, the first positional argument is not the model, and so belongs to the next.
+  void shift_positionals() {
+    const std::vector<CLI::Option*> slots = app.get_options([](CLI::Option* slot) { return slot->get_positional(); });
+    for (size_t i = slots.size() - 1; i > 0; --i) {
+      slots[i]->add_result(slots[i - 1]->results());
+      slots[i - 1]->clear();
+    }
   }
 
   CLI::App app;
@@ -27,6 +29,7 @@ struct CommandLine::Parser {
 
 CommandLine::CommandLine(std::string_view command, std::string_view summary, std::span<char* const> arguments)
     : parser_(std::make_unique<Parser>(command, summary)) {
+  parser_->app.allow_extras();  // so that parse() can word the refusal
   parser_->arguments.assign(arguments.begin(), arguments.end());
 }
 
@@ -57,7 +60,7 @@ void CommandLine::model(std::string& value, bool required) {
     value = given;
     return {};
   };
-  if (!parser_->names_model()) option("MODEL", "", read, "A folder, or a hub id such as openai-community/gpt2");
+  option("MODEL", "", read, "A folder, or a hub id such as openai-community/gpt2");
   option("-m,--model", "MODEL", read, "Another way to give MODEL");
   if (required) parser_->required_model = &value;
 }
@@ -75,6 +78,12 @@ Status CommandLine::parse() {
     return fail(ErrorKind::bad_input, "only help was asked for");
   } catch (const CLI::ParseError& error) {
     return misuse(error.what());
+  }
+  if (const std::vector<std::string> extra = parser_->app.remaining(); parser_->app.remaining_size() > 0) {
+    return misuse(formatted("'{}' is not an argument of this command", extra[extra.front() == "--" ? 1 : 0]));
+  }
+  if (const CLI::Option* named = parser_->app.get_option_no_throw("-m"); named != nullptr && !named->empty()) {
+    parser_->shift_positionals();
   }
   for (const auto& [declared, read] : parser_->readers) {
     if (declared->empty()) continue;

@@ -7,7 +7,14 @@
 
 namespace lanefold {
 
+Status run_command(CommandLine& line);
+Status generate_command(CommandLine& line);
 Status tokenize_command(CommandLine& line);
+Status perplexity_command(CommandLine& line);
+Status bench_command(CommandLine& line);
+Status verify_command(CommandLine& line);
+Status kernels_command(CommandLine& line);
+Status families_command(CommandLine& line);
 
 Status pull_command(CommandLine& line);
 Status list_command(CommandLine& line);

@@ -21,7 +21,14 @@ struct Command {
 };
 
 constexpr std::array kCommands{
+    Command{"run", "Chat with a model", run_command},
+    Command{"generate", "Continue a text, with no chat template", generate_command},
     Command{"tokenize", "Print the token ids of a text", tokenize_command},
+    Command{"perplexity", "Score how well a model predicts a text", perplexity_command},
+    Command{"bench", "Time prefill and decode", bench_command},
+    Command{"verify", "Compare a device's logits with the plain reference's", verify_command},
+    Command{"kernels", "Show the port tables, or what a model's ops bind to", kernels_command},
+    Command{"families", "List the model families that can be loaded", families_command},
 
     Command{"pull", "Download a model, or update it", pull_command},
     Command{"list", "List the downloaded models", list_command},

@@ -59,6 +59,10 @@ Status print_model_text(std::string_view text) {
   return to_terminal ? print(without_controls(text)) : print(text);
 }
 
+std::string counted(size_t number, std::string_view noun) {
+  return formatted("{} {}{}", number, noun, number == 1 ? "" : "s");
+}
+
 void log_status(std::string_view message) {
   const char* no_color = std::getenv("NO_COLOR");
   const bool dim = isatty(STDERR_FILENO) != 0 && (no_color == nullptr || *no_color == '\0');

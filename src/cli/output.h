@@ -27,4 +27,14 @@ Status print_model_text(std::string_view text);
 /// Writes a line about the run to stderr, dimmed on a terminal unless NO_COLOR is set.
 void log_status(std::string_view message);
 
+/// "1 token", "2 tokens"
+std::string counted(size_t number, std::string_view noun);
+
+template <class Words>
+std::string joined(const Words& words, std::string_view separator) {
+  std::string text;
+  for (const auto& word : words) text += formatted("{}{}", text.empty() ? "" : separator, word);
+  return text;
+}
+
 }  // namespace lanefold

@@ -16,15 +16,12 @@ Status tokenize_command(CommandLine& line) {
   input.declare(line);
   line.flag("--json", json, "Print JSON");
   TRY(line.parse());
+  TRY(input.check(line));
 
-  const std::string text = TRY(input.read(line));
+  const std::string text = TRY(input.read());
   const Tokenizer tokenizer = TRY(Tokenizer::load(TRY(resolve_model(model, Need::all_but_weights))));
   const std::vector<TokenId> tokens = TRY(input.encode(tokenizer, text));
-  if (json) return print_json({{"tokens", tokens}});
-
-  std::string ids;
-  for (const TokenId token : tokens) ids += formatted("{}{}", ids.empty() ? "" : " ", token);
-  return print(ids + "\n");
+  return json ? print_json({{"tokens", tokens}}) : print(joined(tokens, " ") + "\n");
 }
 
 }  // namespace lanefold

@@ -1,0 +1,3 @@
+lanefold_library(engine
+  SOURCES kept_prefix.cpp page_pool.cpp penalty_window.cpp runner.cpp scheduler.cpp sequence.cpp workload.cpp
+  PUBLIC lanefold_plan lanefold_models)

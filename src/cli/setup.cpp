@@ -1,0 +1,106 @@
+#include "cli/setup.h"
+
+#include <cstdlib>
+#include <random>
+
+#include "backends/loader.h"
+#include "base/log.h"
+#include "base/sizes.h"
+#include "checkpoint/hub/hub.h"
+#include "cli/output.h"
+
+namespace lanefold {
+namespace {
+
+constexpr int kMostThreads = 1024;
+constexpr int kMostLayers = 1024;
+
+void limit_memory(Device& device, uint64_t limit) {
+  if (limit <= device.memory_limit_bytes) {
+    device.memory_limit_bytes = limit;
+  } else {
+    log_note(formatted("the memory limit of {} is more than the {} that {} has to give, so that applies instead",
+                       in_binary_units(limit), in_binary_units(device.memory_limit_bytes), device.id));
+  }
+}
+
+}  // namespace
+
+void DeviceFlags::declare(CommandLine& line) {
+  const auto read_device = [this](const std::string& text) -> Status {
+    TRY(parse_device_choice(text));
+    device_ = text;
+    return {};
+  };
+  const auto read_limit = [this](const std::string& text) -> Status {
+    memory_limit_ = TRY(parse_size(text));
+    return {};
+  };
+  line.option("--device", "DEVICE", read_device, "auto, cpu, cuda[:N], rocm[:N] or metal (default auto)");
+  line.environment("--device", "LANEFOLD_DEVICE");
+  line.number("-t,--threads", threads_, Range{1, kMostThreads}, "CPU threads (default: the cores that may be used)");
+  line.option("--memory-limit", "SIZE", read_limit, "The most device memory to use, such as 8G");
+  line.environment("--memory-limit", "LANEFOLD_MEMORY_LIMIT");
+}
+
+Result<Target> DeviceFlags::resolve() const {
+  std::vector<std::string> warnings;
+  Target target = TRY(find_target(device_, warnings));
+  for (const std::string& warning : warnings) log_warning(warning);
+  if (const char* names = std::getenv("LANEFOLD_DISABLE")) target.disabled = Disabled(names);
+  if (memory_limit_) limit_memory(target.device, *memory_limit_);
+  if (threads_ && target.device.kind == BackendKind::cpu) {
+    target.device.units = *threads_;
+  } else if (threads_) {
+    log_note(formatted("-t has no effect on {}", target.device.id));
+  }
+  return target;
+}
+
+void WeightFlags::declare(CommandLine& line) {
+  line.model(model_, false);
+  line.text("--shape", "NAME", shape_,
+            "Instead of MODEL, random weights in the shape of " + joined(shape_names(), ", "));
+  line.text("--format", "FORMAT", format_, "The shape's weights: bf16, f16 or f32 (default bf16)");
+  line.number("--layers", layers_, Range{1, kMostLayers}, "The shape's layers (default: as in the real model)");
+}
+
+Status WeightFlags::check(CommandLine& line, bool required) const {
+  if (shape_ && !model_.empty()) return line.misuse("give either MODEL or --shape, not both");
+  if (!shape_ && (format_ || layers_)) return line.misuse("--format and --layers apply only to a --shape");
+  if (name().empty() && (required || shape_))
+    return line.misuse("MODEL is missing: give a folder, a hub id or --shape NAME");
+  return {};
+}
+
+Result<Model> WeightFlags::open() const {
+  if (shape_) return Model::from_shape(*shape_, format_.value_or("bf16"), layers_);
+  return Model::open(TRY(resolve_model(model_, Need::everything)));
+}
+
+void declare_context(CommandLine& line, std::optional<int>& context) {
+  line.number("-c,--ctx-size", context, Range{1, kMostTokens},
+              formatted("The context, in tokens (default: the largest that fits, up to {})", kDefaultContext));
+}
+
+std::string describe(const Device& device) {
+  if (device.kind != BackendKind::cpu) return formatted("{} ({})", device.id, device.name);
+  return formatted("{} ({}, {})", device.id, device.name, counted(device.units, "thread"));
+}
+
+Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload) {
+  Binding binding = TRY(bind_workload(model, target, workload));
+  for (const std::string& note : binding.notes) log_note(note);
+  log_status(formatted("{} on {}: context of {}, {} of memory", model.family(), describe(target.device),
+                       counted(binding.limits.context, "token"), in_binary_units(binding.memory.total())));
+  return binding;
+}
+
+std::vector<TokenId> seeded_tokens(int count, int vocabulary, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % vocabulary);
+  return tokens;
+}
+
+}  // namespace lanefold

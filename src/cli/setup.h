@@ -1,0 +1,56 @@
+#pragma once
+
+// From flags to a device, a model and a binding.
+
+#include <optional>
+#include <string>
+
+#include "cli/command_line.h"
+#include "engine/workload.h"
+
+namespace lanefold {
+
+constexpr int kMostTokens = 1 << 24;  // in any flag; sums of a few stay within an int
+
+/// --device, -t, --memory-limit and LANEFOLD_DISABLE.
+class DeviceFlags {
+ public:
+  void declare(CommandLine& line);
+  /// Call it before anything is downloaded or read, so that an absent device is refused at once.
+  Result<Target> resolve() const;
+
+ private:
+  std::string device_ = "auto";
+  std::optional<int> threads_;
+  std::optional<uint64_t> memory_limit_;
+};
+
+/// MODEL, or --shape, --format and --layers, for commands that need no tokenizer.
+class WeightFlags {
+ public:
+  void declare(CommandLine& line);
+  /// Call it after parsing. Unless `required`, there may be neither a model nor a shape.
+  Status check(CommandLine& line, bool required) const;
+  /// The model or the shape; empty if neither is given.
+  std::string name() const { return shape_.value_or(model_); }
+  Result<Model> open() const;
+
+ private:
+  std::string model_;
+  std::optional<std::string> shape_;
+  std::optional<std::string> format_;
+  std::optional<int> layers_;
+};
+
+void declare_context(CommandLine& line, std::optional<int>& context);
+
+/// "cpu (AMD EPYC 9R45, 2 threads)"
+std::string describe(const Device& device);
+
+/// Binds the model, and tells the user of the device, the context, the memory and the binding's notes.
+Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload);
+
+/// Ids spread over the vocabulary, the same for the same seed on every machine.
+std::vector<TokenId> seeded_tokens(int count, int vocabulary, uint32_t seed);
+
+}  // namespace lanefold

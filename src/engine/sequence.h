@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/penalty_window.h"
+#include "engine/request.h"
+#include "ops/batch.h"
+#include "plan/plan.h"
+
+namespace lanefold {
+
+/// One request under way: its tokens, how many of them the model has read, and the pages that hold those.
+/// It has no phases. A prompt is many unread tokens, and a drawn token is one.
+class Sequence {
+ public:
+  Sequence(RequestId id, Request request, int context);
+
+  RequestId id() const { return id_; }
+  bool finished() const { return finished_; }
+  bool keeps_prefix() const { return request_.keep_prefix; }
+
+  /// Enough for all the tokens that it may ever read.
+  int pages_needed() const { return divide_up(most_read_, kPageTokens); }
+  /// Its first tokens, which need no logits, so that another sequence's keys and values may serve for them.
+  std::span<const TokenId> reusable_tokens() const { return std::span(tokens_).first(first_output_); }
+  /// `pages` hold its first `read` tokens already.
+  void start(std::vector<int> pages, int read);
+  std::span<const int> pages() const { return pages_; }
+  std::span<const TokenId> read_tokens() const { return std::span(tokens_).first(read_); }
+
+  /// Adds as many unread tokens to the batch as the limits leave room for, which may be none.
+  void reserve(Batch& batch, const Limits& limits);
+  /// Takes the reserved tokens as read. `choices` are those of the whole batch.
+  void commit(std::span<const Choice> choices, std::vector<Event>& events);
+
+ private:
+  Finish finish_after(int index) const;
+
+  RequestId id_;
+  std::vector<TokenId> tokens_;  // the prompt, then those drawn
+  int prompt_size_;
+  Request request_;  // whose prompt has moved to `tokens_`
+  PenaltyWindow penalties_;
+  int first_output_;  // the first position whose logits are needed
+  int most_read_;     // the last token is never read, since nothing follows it
+  std::vector<int> pages_;
+  int read_ = 0;
+  int reserved_ = 0;
+  size_t first_choice_ = 0;  // where the reserved tokens' outputs start in the batch
+  bool finished_ = false;
+};
+
+}  // namespace lanefold

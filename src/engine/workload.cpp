@@ -1,0 +1,66 @@
+#include "engine/workload.h"
+
+#include <algorithm>
+
+namespace lanefold {
+namespace {
+
+/// Enough rows for a matrix product to reach the device's peak, and no more, since activations grow with them.
+int row_budget(BackendKind kind) {
+  switch (kind) {
+    case BackendKind::cpu: return 512;
+    case BackendKind::cuda:
+    case BackendKind::rocm:
+    case BackendKind::metal: return 2048;
+  }
+  __builtin_unreachable();
+}
+
+Result<Binding> bind_context(const Model& model, const Target& target, const Workload& workload, int context) {
+  Recording recording = TRY(model.record(context));
+  const Limits limits = limits_for(workload, target.table->kind, context);
+  Binding binding = TRY(bind_program(std::move(recording.program), target, limits));
+  binding.notes.insert(binding.notes.begin(), recording.notes.begin(), recording.notes.end());
+  return binding;
+}
+
+bool fits(const Binding& binding) { return binding.memory.total() <= binding.target.device.memory_limit_bytes; }
+
+}  // namespace
+
+Limits limits_for(const Workload& workload, BackendKind kind, int context) {
+  // A scored row has logits for the whole vocabulary, which outweigh all its other activations.
+  const int64_t budget = row_budget(kind) / (workload.scores ? 4 : 1);
+  const int64_t waiting = std::min<int64_t>(workload.prompt_tokens, int64_t{context} * workload.sequences);
+  const int rows = std::max(static_cast<int>(std::min(budget, waiting)), workload.sequences);
+  return {.rows = rows,
+          .sequences = workload.sequences,
+          .outputs = workload.scores ? rows : workload.sequences,
+          .context = context,
+          .pages = workload.sequences * divide_up(context, kPageTokens),
+          .adjustments = workload.sequences * std::min(workload.penalty_reach, context)};
+}
+
+Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload) {
+  const int longest = workload.context.value_or(std::min({kDefaultContext, workload.longest, model.max_context()}));
+  Binding best = TRY(bind_context(model, target, workload, longest));
+  if (workload.context || fits(best) || longest <= kPageTokens) return best;
+
+  best = TRY(bind_context(model, target, workload, kPageTokens));
+  if (!fits(best)) return best;
+  int enough = 1;  // pages
+  int too_many = divide_up(longest, kPageTokens);
+  while (too_many - enough > 1) {
+    const int middle = (enough + too_many) / 2;
+    Binding trial = TRY(bind_context(model, target, workload, middle * kPageTokens));
+    if (fits(trial)) {
+      enough = middle;
+      best = std::move(trial);
+    } else {
+      too_many = middle;
+    }
+  }
+  return best;
+}
+
+}  // namespace lanefold
