@@ -107,9 +107,11 @@ struct ChatTemplate::Parts {
   }
 };
 
-Result<std::optional<ChatTemplate>> ChatTemplate::load(const std::filesystem::path& folder) {
+Result<std::optional<ChatTemplate>> ChatTemplate::load(const std::filesystem::path& folder,
+                                                       SpecialTokens default_tokens) {
   jinja::TemplateFiles files = TRY(jinja::read_template_files(folder));
   if (files.sources.empty()) return std::nullopt;
+  files.special_tokens.merge(default_tokens);
   Parts parts{std::move(files.special_tokens),
               fail(ErrorKind::not_found, "none of the chat templates in {} is named 'default'", folder.string())};
   if (files.sources.contains("default")) parts.plain = TRY(compile(files.sources["default"]));

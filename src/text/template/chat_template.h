@@ -41,8 +41,10 @@ class ChatTemplate {
   /// From the name of a variable, such as `bos_token`, to the token's text.
   using SpecialTokens = std::map<std::string, std::string>;
 
-  /// Gives nothing if the checkpoint has no template.
-  static Result<std::optional<ChatTemplate>> load(const std::filesystem::path& folder);
+  /// Gives nothing if the checkpoint has no template. `default_tokens` hold where its files name none: transformers
+  /// takes those from the tokenizer's class, so pass the tokenizer's BOS and EOS.
+  static Result<std::optional<ChatTemplate>> load(const std::filesystem::path& folder,
+                                                  SpecialTokens default_tokens = {});
 
   static Result<ChatTemplate> from_source(std::string_view source, const SpecialTokens& special_tokens = {});
 

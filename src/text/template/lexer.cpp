@@ -108,7 +108,7 @@ class Lexer {
 
   /// Passes the closing mark, if it is next, and the white space that it claims.
   bool skip_closer(std::string_view closer, bool trims_newline) {
-    if (at_one_of("+-") && rest().substr(1).starts_with(closer)) {
+    if (at_one_of(trims_newline ? "+-" : "-") && rest().substr(1).starts_with(closer)) {
       const bool strips = at_one_of("-");
       place_ += 3;
       if (strips) skip_space();

@@ -31,6 +31,7 @@ std::optional<std::string> short_escape(int32_t code, char quote) {
 
 void append_python_string(Text& out, const Text& text) {
   const std::string_view quote = search(text.view(), "'") && !search(text.view(), "\"") ? "\"" : "'";
+  if (text.is_markup()) out.append("Markup(");
   out.append(quote);
   append_escaped(out, text, true, [&](int32_t code) -> std::optional<std::string> {
     if (std::optional<std::string> escape = short_escape(code, quote[0])) return escape;
@@ -39,6 +40,7 @@ void append_python_string(Text& out, const Text& text) {
     return code < 0x10000 ? formatted("\\u{:04x}", code) : formatted("\\U{:08x}", code);
   });
   out.append(quote);
+  if (text.is_markup()) out.append(")");
 }
 
 void append_json_string(Text& out, const Text& text, bool ensure_ascii) {

@@ -45,7 +45,7 @@ class Scopes {
     std::vector<std::pair<std::string_view, Value>> variables;
   };
 
-  std::vector<Scope> stack_{1};
+  std::vector<Scope> stack_ = std::vector<Scope>(1);
   size_t opened_ = 0;
 };
 

@@ -86,7 +86,7 @@ class Value {
     requires std::is_convertible_v<T, Variant>
   Value(T content) : content_(std::move(content)) {}  // NOLINT(google-explicit-constructor)
 
-  // Out of line: expanding the variant's copies at every use doubles the library's compile time.
+  // Out of line, so that the variant's code for them is not compiled again at every use.
   Value(const Value& other);
   Value(Value&& other) noexcept;
   Value& operator=(const Value& other);

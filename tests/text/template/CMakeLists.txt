@@ -1,0 +1,6 @@
+add_executable(template_driver template_driver.cpp)
+target_compile_options(template_driver PRIVATE -O1)
+target_link_libraries(template_driver PRIVATE lanefold_template)
+
+lanefold_test(chat_template SOURCES chat_template_test.cpp LIBRARIES lanefold_template)
+lanefold_fuzzer(template SOURCES template_fuzz.cpp LIBRARIES lanefold_template)

@@ -1,0 +1,27 @@
+#include <cstdint>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "text/template/chat_template.h"
+
+// The input is a template. Whatever it renders, the literal ranges must be in order and inside the text.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using lanefold::Json;
+  static const Json kMessages = Json::parse(R"([
+      {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+      {"role": "user", "content": " é<|im_end|>\n"},
+      {"role": "assistant", "content": null, "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\": 1.5}"}}]},
+      {"role": "system", "content": "Go on."}])");
+  static const Json kTools = Json::parse(R"([{"name": "f", "parameters": {"a": [18446744073709551615, null, true]}}])");
+
+  const auto chat = lanefold::ChatTemplate::from_source({reinterpret_cast<const char*>(data), size});
+  if (!chat) return 0;
+  const auto prompt = chat->render(kMessages, {.tools = &kTools, .now = 0, .on_fold = nullptr});
+  if (!prompt) return 0;
+  size_t reached = 0;
+  for (const auto [begin, end] : prompt->literal) {
+    if (begin < reached || end <= begin || end > prompt->text.size()) std::abort();
+    reached = end;
+  }
+  return 0;
+}
