@@ -1,1 +1,4 @@
 add_subdirectory(hub)
+
+lanefold_test(checkpoint SOURCES config_test.cpp folder_test.cpp safetensors_test.cpp LIBRARIES lanefold_checkpoint)
+lanefold_fuzzer(safetensors SOURCES safetensors_fuzz.cpp LIBRARIES lanefold_checkpoint)

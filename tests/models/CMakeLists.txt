@@ -1,0 +1,4 @@
+lanefold_test(models SOURCES model_test.cpp LIBRARIES lanefold_models)
+
+add_executable(logits_driver logits_driver.cpp)
+target_link_libraries(logits_driver PRIVATE lanefold_models lanefold_backends)

@@ -82,6 +82,11 @@ void longrope(const SchemeInput& input, RopeConfig& rope) {
   rope.scale = input.section.positive("attention_factor", gain);
 }
 
+/// Some early Phi-3 configs call longrope yarn.
+void yarn_or_longrope(const SchemeInput& input, RopeConfig& rope) {
+  (input.section.has("long_factor") ? longrope : yarn)(input, rope);
+}
+
 struct Scheme {
   std::string_view name;
   void (*apply)(const SchemeInput& input, RopeConfig& rope);
@@ -90,7 +95,7 @@ struct Scheme {
 constexpr Scheme kSchemes[] = {
     {"default", unscaled},  {"linear", linear},
     {"dynamic", unscaled},  // it differs only past max_position_embeddings, where no context goes
-    {"llama3", llama3},     {"yarn", yarn},
+    {"llama3", llama3},     {"yarn", yarn_or_longrope},
     {"longrope", longrope}, {"su", longrope},  // its name in the first Phi-3 configs
 };
 
@@ -99,6 +104,14 @@ const Scheme& read_scheme(const Config& section) {
   // A section that scales must say how, and so must one that is split by layer type where no family expects that.
   if (section.has("factor") || section.has("full_attention")) return section.choice(key, kSchemes);
   return section.choice(key, kSchemes, "default");
+}
+
+/// A `rope_scaling` that was added by hand to a config from transformers 5 leaves the base in `rope_parameters`.
+double read_theta(const Config& model, const Config& section, std::string_view model_key) {
+  constexpr double kMost = 1e30;
+  if (section.has("rope_theta")) return section.number("rope_theta", 2, kMost);
+  if (model.has(model_key)) return model.number(model_key, 2, kMost);
+  return model.section("rope_parameters").number("rope_theta", 2, kMost, 10000);
 }
 
 /// How many pairs of a head turn.
@@ -121,8 +134,7 @@ Config rope_section(const Config& model) {
 }
 
 RopeConfig read_rope(const Config& model, const Config& section, int head_size, std::string_view theta_key) {
-  constexpr double kMostTheta = 1e30;
-  const double theta = section.number("rope_theta", 2, kMostTheta, model.number(theta_key, 2, kMostTheta, 10000));
+  const double theta = read_theta(model, section, theta_key);
   RopeConfig rope{.max_context = model.size("max_position_embeddings")};
   const int pairs = read_pairs(model, section, head_size);
   for (int i = 0; i < pairs; ++i) {

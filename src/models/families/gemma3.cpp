@@ -25,7 +25,8 @@ DecoderConfig read_config(const Config& config) {
     config.refuse("use_bidirectional_attention", "but lanefold runs only causal models", ErrorKind::unsupported);
   }
 
-  DecoderConfig decoder = read_decoder(config, ropes.empty() ? rope_section(config) : ropes.section("full_attention"));
+  const Config scaling = config.section("rope_scaling");
+  DecoderConfig decoder = read_decoder(config, scaling.empty() ? ropes.section("full_attention") : scaling);
   decoder.norm.offset = 1;
   decoder.mlp.activation = read_activation(config, "hidden_activation", "gelu_pytorch_tanh");
   const int period = config.size("sliding_window_pattern");

@@ -1,0 +1,142 @@
+"""Every family against transformers, on tiny checkpoints.
+
+To match is to be no further from f32 transformers than twice as far as transformers is at our precision.
+LANEFOLD_TEST_WRAPPER goes before the driver's command line, for a tool such as compute-sanitizer.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+
+from models.tiny_checkpoints import CASES, F32, TOKENS, VOCABULARY, edit_tensors, logits_of, write_checkpoint
+
+# Steps that start and end inside pages and spans. The rest go one token at a time, across the edge of a page.
+CHUNKS = [37, 130, 1, 5, 113]
+FUSED_OPS = "fused_linear,fused_add_rms_norm,fused_rope_qk_append,paged_attention,gumbel_max_sample,rejection_sample"
+EXPANDED_CASES = ["gpt2", "llama-linear-biases", "qwen3-window", "phi3-short-factors-partial", "gemma3-text"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    exact: torch.Tensor  # transformers' logits in f32
+    rounded: torch.Tensor  # and at our precision
+
+    def error_ratio(self, logits: torch.Tensor) -> float:
+        """The error as a multiple of transformers' own: the worse of the root mean square's and the largest one's."""
+        ours, theirs = logits - self.exact, self.rounded - self.exact
+        return float(torch.maximum(ours.norm() / theirs.norm(), ours.abs().max() / theirs.abs().max()))
+
+
+class Run:
+    """One process of the driver, over many checkpoints."""
+
+    def __init__(self, bin_dir: Path, device: str, folders: list[Path], out: Path, disable: str = "") -> None:
+        wrapper = [] if device == "reference" else shlex.split(os.environ.get("LANEFOLD_TEST_WRAPPER", ""))
+        command = [*wrapper, str(bin_dir / "logits_driver"), device]
+        for folder in folders:
+            command += [str(folder), ",".join(map(str, TOKENS)), ",".join(map(str, CHUNKS)), str(out / folder.name)]
+        environment = os.environ | ({"LANEFOLD_DISABLE": disable} if disable else {})
+        process = subprocess.run(command, env=environment, capture_output=True, text=True)
+        self.out = out
+        self.exit_code = process.returncode
+        self.messages = process.stdout + process.stderr
+
+    def logits(self, name: str) -> torch.Tensor:
+        assert (self.out / name).exists(), self.messages
+        data = bytearray((self.out / name).read_bytes())
+        return torch.frombuffer(data, dtype=F32).reshape(len(TOKENS), VOCABULARY)
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tiny checkpoints")
+    made = {}
+    for name, case in CASES.items():
+        folder = root / name
+        write_checkpoint(case, folder)
+        made[name] = Checkpoint(folder, logits_of(case, folder, F32), logits_of(case, folder, case.operand_type))
+    return made
+
+
+@pytest.fixture(scope="session")
+def run_cases(bin_dir, checkpoints, tmp_path_factory):
+    def run(device, names, disable=""):
+        folders = [checkpoints[name].folder for name in names]
+        return Run(bin_dir, device, folders, tmp_path_factory.mktemp("logits"), disable)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def on_reference(run_cases):
+    return run_cases("reference", CASES)
+
+
+@pytest.fixture(scope="session")
+def on_device(run_cases, device):
+    return run_cases(device, CASES)
+
+
+@pytest.fixture(scope="session")
+def expanded(run_cases, device):
+    return run_cases(device, EXPANDED_CASES, FUSED_OPS)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_reference_matches_transformers(name, checkpoints, on_reference):
+    assert checkpoints[name].error_ratio(on_reference.logits(name)) <= 2
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_device_matches_transformers(name, checkpoints, on_device):
+    assert checkpoints[name].error_ratio(on_device.logits(name)) <= 2
+
+
+@pytest.mark.parametrize("name", EXPANDED_CASES)
+def test_expansions_match_transformers(name, checkpoints, expanded):
+    assert checkpoints[name].error_ratio(expanded.logits(name)) <= 2
+
+
+def test_driver_ends_cleanly(on_device, expanded):
+    """A wrapper tells of a fault by its exit code, even if the logits are right."""
+    for run in (on_device, expanded):
+        assert run.exit_code == 0, run.messages
+
+
+# Faults that the comparison must notice: a case, and a tensor to fill with a number or a config key to change.
+FAULTS = [
+    ("llama3", "model.layers.1.post_attention_layernorm.weight", 1),
+    ("qwen3", "model.layers.1.self_attn.k_norm.weight", 1),
+    ("gemma3-text", "model.layers.2.post_feedforward_layernorm.weight", 0),
+    ("gpt2", "h.1.ln_1.weight", 1),
+    ("qwen2-yarn", "model.layers.1.self_attn.q_proj.bias", 0),
+    ("llama3", "rope_scaling", None),
+    ("llama-linear-biases", "rope_scaling", None),
+    ("qwen2-yarn", "rope_scaling", None),
+    ("phi3-long-factors", "rope_scaling", None),
+    ("gemma3-text", "rope_scaling", None),
+    ("phi3-long-factors", "original_max_position_embeddings", 300),
+    ("mistral-window", "sliding_window", 38),
+    ("qwen2-window", "sliding_window", 149),
+    ("llama2", "rms_norm_eps", 1e-6),
+]
+
+
+@pytest.mark.parametrize(("name", "key", "value"), FAULTS)
+def test_a_fault_does_not_match(name, key, value, checkpoints, bin_dir, tmp_path):
+    folder = shutil.copytree(checkpoints[name].folder, tmp_path / "faulty" / name)
+    config = json.loads((folder / "config.json").read_text())
+    if key in config:
+        (folder / "config.json").write_text(json.dumps(config | {key: value}))
+    else:
+        edit_tensors(folder, lambda tensors: tensors | {key: torch.full_like(tensors[key], value)})
+    logits = Run(bin_dir, "reference", [folder], tmp_path).logits(name)
+    assert checkpoints[name].error_ratio(logits) > 2
