@@ -14,8 +14,7 @@ from pathlib import Path
 
 import pytest
 import torch
-
-from models.tiny_checkpoints import CASES, F32, TOKENS, VOCABULARY, edit_tensors, logits_of, write_checkpoint
+from tiny_checkpoints import CASES, F32, TOKENS, VOCABULARY, edit_tensors, logits_of, write_checkpoint
 
 # Steps that start and end inside pages and spans. The rest go one token at a time, across the edge of a page.
 CHUNKS = [37, 130, 1, 5, 113]
