@@ -29,9 +29,9 @@ def parts(*texts):
 def tools_described_as(description):
     place = {"type": "object", "properties": {"x": {"type": "number", "minimum": -1.5e-7}}, "required": ["x"]}
     properties = {
-        "z": {"type": "string", "description": description, "enum": ["é", "it's"], "default": None},
+        "z": {"type": "string", "description": description, "enum": ["é", "it's"], "default": "é"},
         "a": {"type": "array", "description": "Places", "items": place},
-        "n": {"type": ["integer", "null"], "description": "Days", "maximum": 2**64 - 1, "nullable": True},
+        "n": {"type": ["integer", "null"], "description": "Days", "maximum": 2**64 - 1, "default": None},
     }
     weather = {"type": "object", "properties": properties, "required": ["z"]}
     nothing = {"type": "object", "properties": {}}
@@ -162,6 +162,8 @@ def test_a_late_instruction_joins_the_user_and_keeps_the_prefix(bin_dir, name):
 
 @pytest.mark.parametrize("name", ORIGINALS)
 def test_a_long_conversation_is_within_the_limits(bin_dir, name):
-    turn = [say("user", "Why? " * 200), CALLING, RESULT, THOUGHT]
-    short, long = ours(bin_dir, [case(name, messages=turn * count + [ASK], tools=TOOLS) for count in (1, 250)])
-    assert long.get("error") == short.get("error")
+    ask = say("user", "Why? " * 200)
+    turns = [[ask, CALLING, RESULT, THOUGHT], [ask, REPLY] * 2, [say("user", parts("Why?"))] * 4]
+    turn = next(turn for turn in turns if reference(case(name, messages=turn * 2, tools=TOOLS)) is not None)
+    [answer] = ours(bin_dir, [case(name, messages=turn * 250, tools=TOOLS)])
+    assert "error" not in answer
