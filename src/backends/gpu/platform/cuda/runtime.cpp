@@ -84,11 +84,12 @@ class CudaStream final : public Stream {
   bool prepare(const void* kernel) {
     const auto [entry, is_new] = awaits_inputs_.try_emplace(kernel);
     if (!is_new) return entry->second;
-    keep(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, device_.shared_memory_bytes));
-    // Kernels that split a multiprocessor's cache differently could not share it, and so could not overlap.
-    keep(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
     cudaFuncAttributes attributes{};
     keep(cudaFuncGetAttributes(&attributes, kernel));
+    keep(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              device_.shared_memory_bytes - static_cast<int>(attributes.sharedSizeBytes)));
+    // Kernels that split a multiprocessor's cache differently could not share it, and so could not overlap.
+    keep(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
     return entry->second = attributes.ptxVersion >= 90;
   }
 
@@ -151,8 +152,7 @@ Result<std::vector<Device>> probe_devices() {
   int count = 0;
   cudaDriverGetVersion(&driver);
   const cudaError_t code = cudaGetDeviceCount(&count);
-  if (driver == 0)
-    return fail(ErrorKind::no_device, "there is no NVIDIA driver on this machine; install one, or use --device cpu");
+  if (driver == 0) return fail(ErrorKind::no_device, "CUDA finds no NVIDIA driver; install one, or use --device cpu");
   if (code == cudaErrorInsufficientDriver) {
     return fail(ErrorKind::no_device,
                 "the NVIDIA driver supports CUDA {}.{} and this build needs {}; update it, or use --device cpu",
