@@ -8,3 +8,6 @@ lanefold_test(ports
   SOURCES attention_cases.cpp bounds.cpp devices.cpp draws_test.cpp linear_cases.cpp ports_test.cpp same_bits_test.cpp
           sampler_cases.cpp simple_cases.cpp tables_test.cpp walk.cpp
   LIBRARIES lanefold_backends lanefold_test_programs)
+if(TARGET lanefold_sim_sm_80)
+  add_dependencies(ports_test lanefold_sim_sm_80) # loaded at run time
+endif()
