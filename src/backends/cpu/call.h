@@ -34,7 +34,8 @@ class ScratchCursor {
  public:
   /// For sizing: every piece is null.
   explicit ScratchCursor(const Site& site) : threads_(site.device->units) {}
-  explicit ScratchCursor(const CpuCall& call) : start_(call.scratch), thread_(call.thread), threads_(call.team.size()) {}
+  explicit ScratchCursor(const CpuCall& call)
+      : start_(call.scratch), thread_(call.thread), threads_(call.team.size()) {}
 
   /// A piece that all threads see.
   template <class T>

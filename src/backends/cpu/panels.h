@@ -25,7 +25,8 @@ struct PanelShape {
 
   /// In bytes, from the start of the matrix.
   size_t offset(int output, int input) const {
-    const size_t place = size_t{kPanelOutputs} * (input - input % run()) + output % kPanelOutputs * run() + input % run();
+    const size_t place =
+        size_t{kPanelOutputs} * (input - input % run()) + output % kPanelOutputs * run() + input % run();
     return output / kPanelOutputs * panel_bytes() + place * size_of(type);
   }
 };

@@ -107,7 +107,8 @@ float softmax(const Scoring& scoring, Positions seen, float* scores) {
   for (int i = begin; i < end; i += kLanes) {
     Floats score = hn::Load(kFloats, scores + i) * splat(scoring.scale);
     if (scoring.soft_cap > 0) score = soft_cap(score, scoring.soft_cap);
-    const auto visible = hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - i, 0)), hn::FirstN(kFloats, seen.end - i));
+    const auto visible =
+        hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - i, 0)), hn::FirstN(kFloats, seen.end - i));
     score = hn::IfThenElse(visible, score, splat(kNoScore));
     tops = hn::Max(tops, score);
     hn::Store(score, kFloats, scores + i);
@@ -180,7 +181,8 @@ class QueryBlock {
  private:
   void attend_tile(int start, int first, int count) const {
     const auto within_span = [&](int first_query, int last_query) HWY_ATTR {
-      return Positions{std::max(seen_by(first_query).begin, start), std::min(seen_by(last_query).end, start + kSpanTokens)};
+      return Positions{std::max(seen_by(first_query).begin, start),
+                       std::min(seen_by(last_query).end, start + kSpanTokens)};
     };
     const SpanWork work{.pages = {call_, scoring_.cache, kv_head_},
                         .page_table = call_.batch.pages + call_.batch.rows[rows_.first].first_page,

@@ -6,32 +6,32 @@
 
 #include "backends/cpu/call.h"
 
-#define LANEFOLD_DECLARE_KERNELS(target, instruction_set)          \
-  namespace lanefold::instruction_set {                            \
-  void launch(const Embed& op, const CpuCall& call);               \
-  void launch(const SelectRows& op, const CpuCall& call);          \
-  void launch(const Slice& op, const CpuCall& call);               \
-  void launch(const Add& op, const CpuCall& call);                 \
-  void launch(const Activate& op, const CpuCall& call);            \
-  void launch(const SoftCap& op, const CpuCall& call);             \
-  void launch(const RmsNorm& op, const CpuCall& call);             \
-  void launch(const LayerNorm& op, const CpuCall& call);           \
-  void launch(const FusedAddRmsNorm& op, const CpuCall& call);     \
-  void launch(const Linear& op, const CpuCall& call);              \
-  void launch(const FusedLinear& op, const CpuCall& call);         \
-  void launch(const Rotate& op, const CpuCall& call);              \
-  void launch(const KvAppend& op, const CpuCall& call);            \
-  void launch(const FusedRopeQkAppend& op, const CpuCall& call);   \
-  void launch(const PagedAttention& op, const CpuCall& call);      \
-  void launch(const AttentionPartial& op, const CpuCall& call);    \
-  void launch(const MergeStates& op, const CpuCall& call);         \
-  void launch(const AdjustLogits& op, const CpuCall& call);        \
-  void launch(const AddGumbelNoise& op, const CpuCall& call);      \
-  void launch(const Argmax& op, const CpuCall& call);              \
-  void launch(const SortFilter& op, const CpuCall& call);          \
-  void launch(const GumbelMaxSample& op, const CpuCall& call);     \
-  void launch(const RejectionSample& op, const CpuCall& call);     \
-  void launch(const TokenLogprob& op, const CpuCall& call);        \
+#define LANEFOLD_DECLARE_KERNELS(target, instruction_set)        \
+  namespace lanefold::instruction_set {                          \
+  void launch(const Embed& op, const CpuCall& call);             \
+  void launch(const SelectRows& op, const CpuCall& call);        \
+  void launch(const Slice& op, const CpuCall& call);             \
+  void launch(const Add& op, const CpuCall& call);               \
+  void launch(const Activate& op, const CpuCall& call);          \
+  void launch(const SoftCap& op, const CpuCall& call);           \
+  void launch(const RmsNorm& op, const CpuCall& call);           \
+  void launch(const LayerNorm& op, const CpuCall& call);         \
+  void launch(const FusedAddRmsNorm& op, const CpuCall& call);   \
+  void launch(const Linear& op, const CpuCall& call);            \
+  void launch(const FusedLinear& op, const CpuCall& call);       \
+  void launch(const Rotate& op, const CpuCall& call);            \
+  void launch(const KvAppend& op, const CpuCall& call);          \
+  void launch(const FusedRopeQkAppend& op, const CpuCall& call); \
+  void launch(const PagedAttention& op, const CpuCall& call);    \
+  void launch(const AttentionPartial& op, const CpuCall& call);  \
+  void launch(const MergeStates& op, const CpuCall& call);       \
+  void launch(const AdjustLogits& op, const CpuCall& call);      \
+  void launch(const AddGumbelNoise& op, const CpuCall& call);    \
+  void launch(const Argmax& op, const CpuCall& call);            \
+  void launch(const SortFilter& op, const CpuCall& call);        \
+  void launch(const GumbelMaxSample& op, const CpuCall& call);   \
+  void launch(const RejectionSample& op, const CpuCall& call);   \
+  void launch(const TokenLogprob& op, const CpuCall& call);      \
   }
 HWY_VISIT_TARGETS(LANEFOLD_DECLARE_KERNELS)
 #undef LANEFOLD_DECLARE_KERNELS

@@ -104,9 +104,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const TileWork& work) {
     }
     float* totals = work.totals + first;
     if (!work.starts_totals) {
-      tile.for_each([&](int r, int v, Floats& sum) HWY_ATTR {
-        sum += hn::Load(kFloats, totals + r * kBlockOutputs + v * kLanes);
-      });
+      tile.for_each([&](int r, int v, Floats& sum)
+                        HWY_ATTR { sum += hn::Load(kFloats, totals + r * kBlockOutputs + v * kLanes); });
     }
     tile.store(totals, kBlockOutputs);
   }
@@ -160,7 +159,8 @@ class Product {
       const int end = std::min(end_panel * kPanelOutputs, outputs);
       for (int output = first_panel * kPanelOutputs; output < end; output += block_outputs) {
         for (int r = 0; r < call_.rows; r += LinearScratch::kBlockRows) {
-          compute({r, std::min(LinearScratch::kBlockRows, call_.rows - r), output, std::min(block_outputs, end - output)});
+          compute(
+              {r, std::min(LinearScratch::kBlockRows, call_.rows - r), output, std::min(block_outputs, end - output)});
         }
       }
     });
@@ -202,14 +202,13 @@ class Product {
         const std::byte* weights = first_panel;
         for (int output = 0; output < block.outputs; output += kPanelOutputs, weights += shape_.panel_bytes()) {
           const auto* next_x = reinterpret_cast<const std::byte*>(x + rows * kSegmentStride);
-          (*kernels_)[rows - 1]({.x = x,
-                                 .weights = weights,
-                                 .inputs = std::min(kSegment, shape_.inputs - input),
-                                 .totals = totals + r * kBlockOutputs + output,
-                                 .starts_totals = input == 0,
-                                 .wanted_next = tile > 0 && output + kPanelOutputs >= block.outputs
-                                                    ? next_x
-                                                    : weights + kStreamAhead});
+          (*kernels_)[rows - 1](
+              {.x = x,
+               .weights = weights,
+               .inputs = std::min(kSegment, shape_.inputs - input),
+               .totals = totals + r * kBlockOutputs + output,
+               .starts_totals = input == 0,
+               .wanted_next = tile > 0 && output + kPanelOutputs >= block.outputs ? next_x : weights + kStreamAhead});
         }
         r += rows;
       }

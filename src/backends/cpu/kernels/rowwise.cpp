@@ -50,7 +50,8 @@ void launch(const SelectRows& op, const CpuCall& call) {
 }
 
 void launch(const Slice& op, const CpuCall& call) {
-  call.for_each(call.rows, [&](int r) HWY_ATTR { convert(call.row(op.in, r) + op.first, op.width, {call, op.out, r}); });
+  call.for_each(call.rows,
+                [&](int r) HWY_ATTR { convert(call.row(op.in, r) + op.first, op.width, {call, op.out, r}); });
 }
 
 void launch(const Add& op, const CpuCall& call) {

@@ -43,7 +43,8 @@ class Logits {
   /// NaN is below everything, and ties go to the lower id.
   TokenId likeliest() const {
     Floats tops = splat(kNoLogit);
-    for (int first = 0; first < size_; first += kLanes) tops = hn::IfThenElse(vector(first) > tops, vector(first), tops);
+    for (int first = 0; first < size_; first += kLanes)
+      tops = hn::IfThenElse(vector(first) > tops, vector(first), tops);
     const Floats top = hn::MaxOfLanes(kFloats, tops);
     for (int first = 0; first < size_; first += kLanes) {
       const intptr_t lane = hn::FindFirstTrue(kFloats, vector(first) == top);
@@ -56,42 +57,53 @@ class Logits {
   TokenId draw(TokenId top, uint32_t floor = 0) const {
     if (sampling_.temperature == 0) return top;
     uint64_t best = rank_of(noisy(top), top);
-    for (int first = 0; first < size_; first += kLanes) {
-      // The margin is far above the rounding errors of a score and of the test below.
-      const float score = from_ordered_bits(best >> 32);
-      const Floats gap = vector(first) / splat(sampling_.temperature) - splat(score - 0.01F - std::fabs(score) * 1e-5F);
-      auto beaten = hn::Or(gap < splat(-kNoiseReach), vector(first) < splat(from_ordered_bits(floor)));
-      if (hn::AllTrue(kFloats, beaten)) continue;
-      // The noise -ln(-ln u) is at most -ln(1 - u), so this spares nearly every token its two logarithms.
-      beaten = hn::Or(beaten, exponential(gap) < splat(1) - uniforms(first));
-      if (hn::AllTrue(kFloats, beaten)) continue;
-      for (TokenId token = first; token < std::min(first + kLanes, size_); ++token) {
-        if (ordered_bits(logits_[token]) >= floor) best = std::max(best, rank_of(noisy(token), token));
-      }
-    }
+    for (int first = 0; first < size_; first += kBlock) best = best_in_block(first, floor, best);
     return token_of(best);
   }
 
-  /// ln of the sum of exp(logit - top)
-  double log_sum(float top) const {
-    constexpr int kBlock = 32 * kLanes;  // short enough that f32 loses no small term beside a large one
+  /// The sum of exp(logit - top) over the logits that are not below `least`, good to a few parts in a million.
+  double relative_mass(float top, float least = kNoLogit) const {
     double total = 0;
     for (int block = 0; block < size_; block += kBlock) {
       Floats sums = splat(0);
       for (int first = block; first < std::min(block + kBlock, size_); first += kLanes) {
-        sums += exponential(vector(first) - splat(top));
+        sums += hn::IfThenZeroElse(vector(first) < splat(least), exponential(vector(first) - splat(top)));
       }
       total += hn::ReduceSum(kFloats, sums);
     }
-    return std::log(total);
+    return total;
   }
 
  private:
-  HWY_FLATTEN Floats uniforms(int first) const {
-    float lanes[kLanes];
-    HWY_UNROLL(1)  // a loop is vectorised, and its unrolled copies would not be
-    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = uniform_of(sampling_, position_, first + lane);
-    return hn::LoadU(kFloats, lanes);
+  /// Tokens. Enough to keep the multipliers busy with noise, and too few for an f32 sum to lose its small terms.
+  static constexpr int kBlock = 128;
+
+  /// The better of `best` and the ranks of a block's tokens.
+  HWY_FLATTEN uint64_t best_in_block(int block, uint32_t floor, uint64_t best) const {
+    const int end = std::min(block + kBlock, size_);
+    // The margin is far above the rounding errors of a score and of the tests below.
+    const float score = from_ordered_bits(best >> 32);
+    const Floats to_beat = splat(score - 0.01F - std::fabs(score) * 1e-5F);
+    const Floats least = splat(from_ordered_bits(floor));
+    const auto noise_needed = [&](int first) HWY_ATTR {
+      const Floats logits = vector(first);
+      return hn::IfThenElse(logits < least, splat(-kNoLogit), to_beat - logits / splat(sampling_.temperature));
+    };
+    int first = block;
+    while (first < end && hn::AllTrue(kFloats, noise_needed(first) > splat(kNoiseReach))) first += kLanes;
+    if (first >= end) return best;
+
+    HWY_ALIGN float uniforms[kBlock];
+    for (int i = 0; i < kBlock; ++i) uniforms[i] = uniform_of(sampling_, position_, block + i);
+    for (; first < end; first += kLanes) {
+      // The noise -ln(-ln u) is at most -ln(1 - u), so this spares nearly every token its two logarithms.
+      const Floats complements = splat(1) - hn::Load(kFloats, uniforms + (first - block));
+      if (hn::AllTrue(kFloats, complements > exponential(hn::Neg(noise_needed(first))))) continue;
+      for (TokenId token = first; token < std::min(first + kLanes, end); ++token) {
+        if (ordered_bits(logits_[token]) >= floor) best = std::max(best, rank_of(noisy(token), token));
+      }
+    }
+    return best;
   }
 
   const float* logits_;
@@ -163,10 +175,21 @@ class Shortlist {
   uint32_t floor_ = 0;
 };
 
+/// Top-p with no top-k needs every token's exact mass, except for a logit that is well inside it, as most draws are.
+bool clearly_kept(const Logits& row, float logit, float top) {
+  if (row.sampling().top_k > 0 || row.sampling().top_p >= 1) return false;
+  const double total = row.relative_mass(top);
+  if (std::isnan(total)) return false;
+  const auto unit = static_cast<double>(mass_of(top, top));
+  const auto least_total = static_cast<uint64_t>(0.999 * unit * total);
+  const auto most_above = static_cast<uint64_t>(1.001 * unit * row.relative_mass(top, logit));
+  return Filters(row.sampling(), top, least_total).keep(logit, {.count = 1, .mass = most_above});
+}
+
 TokenId reject(const Logits& row, TokenId candidate, const FilterScratch& scratch) {
   if (!filters_anything(row.sampling())) return candidate;
   const TokenId top = row.likeliest();
-  if (candidate == top) return candidate;
+  if (candidate == top || clearly_kept(row, row[candidate], row[top])) return candidate;
   Shortlist shortlist(row, top, scratch);
   return reject_until_kept(shortlist, Filters(row.sampling(), row[top], shortlist.mass()), row[top],
                            shortlist.narrow(candidate));
@@ -223,7 +246,8 @@ void launch(const AddGumbelNoise& op, const CpuCall& call) {
 }
 
 void launch(const Argmax& op, const CpuCall& call) {
-  for_each_output(call, op.in, [&](int r, const Logits& row) HWY_ATTR { *call.row<TokenId>(op.out, r) = row.likeliest(); });
+  for_each_output(call, op.in,
+                  [&](int r, const Logits& row) HWY_ATTR { *call.row<TokenId>(op.out, r) = row.likeliest(); });
 }
 
 void launch(const SortFilter& op, const CpuCall& call) {
@@ -238,8 +262,9 @@ void launch(const SortFilter& op, const CpuCall& call) {
 }
 
 void launch(const GumbelMaxSample& op, const CpuCall& call) {
-  for_each_output(call, op.in,
-                  [&](int r, const Logits& row) HWY_ATTR { *call.row<TokenId>(op.out, r) = row.draw(row.likeliest()); });
+  for_each_output(call, op.in, [&](int r, const Logits& row) HWY_ATTR {
+    *call.row<TokenId>(op.out, r) = row.draw(row.likeliest());
+  });
 }
 
 void launch(const RejectionSample& op, const CpuCall& call) {
@@ -254,7 +279,7 @@ void launch(const TokenLogprob& op, const CpuCall& call) {
     const TokenId scored = call.batch.outputs[r].scored;
     const float logit = row[scored >= 0 ? scored : *call.row<TokenId>(op.tokens, r)];
     const float top = row[row.likeliest()];
-    *call.row(op.out, r) = static_cast<float>(double{logit} - top - row.log_sum(top));
+    *call.row(op.out, r) = static_cast<float>(double{logit} - top - std::log(row.relative_mass(top)));
   });
 }
 

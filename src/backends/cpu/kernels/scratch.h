@@ -30,7 +30,8 @@ struct LinearScratch {
     totals = cursor.own<float>(block);
     up_totals = cursor.own<float>(block);
   }
-  LinearScratch(const Linear& op, const Site& site, ScratchCursor& cursor) : LinearScratch(as_fused(op), site, cursor) {}
+  LinearScratch(const Linear& op, const Site& site, ScratchCursor& cursor)
+      : LinearScratch(as_fused(op), site, cursor) {}
 
   bool inputs_are_shared;  // with few rows, a copy for each thread costs less than a barrier
   float* inputs;           // [segment][row][kSegmentStride]; a word is an f32, or two bf16 for the dot instructions

@@ -35,6 +35,10 @@ HWY_INLINE Floats load_as(const void* from) {
   const auto stored = hn::LoadU(hn::Rebind<Stored, FloatTag>(), static_cast<const Stored*>(from));
   if constexpr (std::is_same_v<Stored, float>) {
     return stored;
+  } else if constexpr (std::is_same_v<Stored, hwy::float16_t> && HWY_TARGET == HWY_SSE2) {
+    // Highway's emulation reads infinity and NaN as numbers from 2^16, which would hide an overflow.
+    const Floats widened = hn::PromoteTo(kFloats, stored);
+    return hn::Or(widened, hn::IfThenElseZero(hn::Abs(widened) >= splat(0x1p16F), hn::Inf(kFloats)));
   } else {
     return hn::PromoteTo(kFloats, stored);
   }
