@@ -39,12 +39,6 @@ class PhaseBarrier {
 /// Lets the copy engine see barriers that this thread has reset.
 DEVICE void publish_barriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/// A barrier for the block's first kThreads threads.
-template <int kThreads>
-DEVICE void sync_first() {
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
-}
-
 DEVICE void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& landed) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                    shared_address(to)),
@@ -88,18 +82,26 @@ DEVICE void start_multiply_add(Sums (&sums)[8], const Left& left, uint64_t right
   }
 }
 
-/// Goes between writing the operands' registers and starting the products.
-DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-
-DEVICE void await_products() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+/// Keeps the compiler from moving a use of the sums across this point.
+template <int kPanels>
+DEVICE void hold(Sums (&sums)[kPanels][8]) {
+  UNROLL
+  for (int i = 0; i < kPanels * 8; ++i) asm volatile("" : LANEFOLD_SUMS(sums[i / 8][i % 8])::"memory");
 }
 
-/// Keeps the compiler from moving a use of the sums across a begin_products() or await_products() beside this.
-DEVICE void hold(Sums (&sums)[8]) {
-  UNROLL
-  for (Sums& tile : sums) asm volatile("" : LANEFOLD_SUMS(tile)::"memory");
+/// Goes between writing the operands' registers and starting the products.
+template <int kPanels>
+DEVICE void begin_products(Sums (&sums)[kPanels][8]) {
+  hold(sums);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPanels>
+DEVICE void await_products(Sums (&sums)[kPanels][8]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  hold(sums);
 }
 
 #undef LANEFOLD_WGMMA

@@ -1,5 +1,6 @@
-// The matrix product on Hopper. One thread feeds a ring with bulk copies. Eight waves each take a strip, which they
-// hold in registers as the portable kernels do, and multiply it with tokens that stay in shared memory.
+// The matrix product on Hopper. Eight waves each take a strip, which they hold in registers as the portable kernels do,
+// and multiply it with tokens that stay in shared memory. The first also feeds the ring, while its products run: a
+// ninth wave for that would leave each lane 168 registers, too few to keep a step's products in flight together.
 
 #include <cudaTypedefs.h>
 
@@ -11,8 +12,7 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kStrips = 8;
-constexpr int kWorkers = kStrips * kWaveLanes;
-constexpr int kThreads = kWorkers + kWaveLanes;
+constexpr int kThreads = kStrips * kWaveLanes;
 constexpr int kPanelTokens = 128;  // one instruction's
 constexpr int kStepColumns = 64;
 constexpr int kStepTiles = kStepColumns / kTileSide;
@@ -39,78 +39,73 @@ struct Arguments {
   LinearArguments linear;
 };
 
-/// Lane s copies strip s, and lane 0 the input as well.
+/// For one wave. Lane s copies strip s, and lane 0 the input as well.
 template <int kPanels>
-DEVICE void feed_ring(const Arguments& arguments, Shared<kPanels>& shared, int steps) {
-  constexpr int kStages = Shared<kPanels>::kStages;
+DEVICE void fetch(const Arguments& arguments, const uint16_t* strip, Shared<kPanels>& shared, int step) {
+  auto& stage = shared.ring[step % Shared<kPanels>::kStages];
+  PhaseBarrier& filled = shared.filled[step % Shared<kPanels>::kStages];
   const int lane = lane_index();
-  const uint16_t* strip = arguments.linear.strip(block_y() * kStrips + lane);
-  for (int step = 0; step < steps; ++step) {
-    const int slot = step % kStages;
-    auto& stage = shared.ring[slot];
-    if (step >= kStages) shared.emptied[slot].await(step / kStages - 1);
-    if (lane == 0) {
-      shared.filled[slot].arrive_expecting(sizeof stage);
-      copy_box(stage.input, arguments.input, block_x() * kPanels * kPanelTokens, step * kStepColumns,
-               shared.filled[slot]);
-    }
-    sync_wave();
-    if (lane < kStrips)
-      copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0],
-                shared.filled[slot]);
+  if (lane == 0) {
+    filled.arrive_expecting(sizeof stage);
+    copy_box(stage.input, arguments.input, block_x() * kPanels * kPanelTokens, step * kStepColumns, filled);
   }
+  if (lane < kStrips)
+    copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0], filled);
+  sync_wave();
 }
 
 template <DType kType, int kPanels>
-DEVICE void multiply_ring(Sums (&sums)[kPanels][8], Shared<kPanels>& shared, int steps) {
-  constexpr int kStages = Shared<kPanels>::kStages;
-  for (int step = 0; step < steps; ++step) {
-    const int slot = step % kStages;
-    const auto& stage = shared.ring[slot];
-    shared.filled[slot].await(step / kStages);
-    Left weights[kStepTiles];
+DEVICE void start_step(Sums (&sums)[kPanels][8], const typename Shared<kPanels>::Stage& stage) {
+  Left weights[kStepTiles];
+  UNROLL
+  for (int k = 0; k < kStepTiles; ++k) weights[k] = load_packed_left(&stage.weights[wave_index()][k * kTileNumbers]);
+  begin_products(sums);
+  UNROLL
+  for (int k = 0; k < kStepTiles; ++k) {
     UNROLL
-    for (int k = 0; k < kStepTiles; ++k) weights[k] = load_packed_left(&stage.weights[wave_index()][k * kTileNumbers]);
-
-    UNROLL
-    for (auto& panel : sums) hold(panel);
-    begin_products();
-    UNROLL
-    for (int k = 0; k < kStepTiles; ++k) {
-      UNROLL
-      for (int p = 0; p < kPanels; ++p)
-        start_multiply_add<kType>(sums[p], weights[k], describe_tile(stage.input[p].at(0, k * kTileSide)));
-    }
-    await_products();  // the other four waves keep the matrix units busy meanwhile
-    UNROLL
-    for (auto& panel : sums) hold(panel);
-    if (lane_index() == 0) shared.emptied[slot].arrive();
+    for (int p = 0; p < kPanels; ++p)
+      start_multiply_add<kType>(sums[p], weights[k], describe_tile(stage.input[p].at(0, k * kTileSide)));
   }
+  commit_products();
 }
 
 template <DType kType, int kPanels>
 __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __grid_constant__ Arguments arguments) {
+  constexpr int kStages = Shared<kPanels>::kStages;
   auto& shared = shared_memory<Shared<kPanels>>();
   const int steps = divide_up(arguments.linear.inputs, kStepColumns);
-  if (thread_index() < Shared<kPanels>::kStages) {
+  const bool feeds =
+      exchange(wave_index(), 0) == 0;  // the shuffle shows the compiler that a wave does not diverge here
+  const uint16_t* strip = arguments.linear.strip(block_y() * kStrips + lane_index());
+  if (thread_index() < kStages) {
     shared.filled[thread_index()].reset(1);
     shared.emptied[thread_index()].reset(kStrips);
     publish_barriers();
   }
   sync_block();
   await_inputs();
-  if (thread_index() >= kWorkers) return feed_ring(arguments, shared, steps);
+  for (int step = 0; feeds && step < std::min(int{kStages}, steps); ++step) fetch(arguments, strip, shared, step);
 
   Sums sums[kPanels][8];
-  multiply_ring<kType>(sums, shared, steps);
-  sync_first<kWorkers>();
+  for (int step = 0; step < steps; ++step) {
+    shared.filled[step % kStages].await(step / kStages);
+    start_step<kType>(sums, shared.ring[step % kStages]);
+    if (const int spent = step - 1; feeds && spent >= 0 && spent + kStages < steps) {
+      shared.emptied[spent % kStages].await(spent / kStages);
+      fetch(arguments, strip, shared, spent + kStages);
+    }
+    await_products(sums);  // the other four waves keep the matrix units busy meanwhile
+    if (lane_index() == 0) shared.emptied[step % kStages].arrive();
+  }
+
+  sync_block();
   UNROLL
   for (int p = 0; p < kPanels; ++p) {
     UNROLL
     for (int t = 0; t < 8; ++t) shared.products.put(sums[p][t], wave_index(), p * kPanelTokens + t * kTileSide);
   }
-  sync_first<kWorkers>();
-  shared.products.template finish<kWorkers>(arguments.linear, block_y() * kStrips, block_x() * kPanels * kPanelTokens);
+  sync_block();
+  shared.products.template finish<kThreads>(arguments.linear, block_y() * kStrips, block_x() * kPanels * kPanelTokens);
 }
 
 /// The driver's function is looked up when first needed, so that the library loads where there is no driver.
