@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # ./dev reads the variables that are set here
 # Installs the tools that ./dev uses, from conda-forge. The caller sets $root, the checkout.
 
 note() { echo "dev: $*" >&2; }
@@ -93,13 +94,13 @@ driver_cuda() {
 # nvcc's release as a number: 1208 for 12.8.
 release_of() { "$1" --version | awk -F'release |[.,]' '/release/ { print $3 * 100 + $4 }'; }
 
-# Sets $nvcc, which is empty if CUDA is not to be built, and installs a toolchain that it accepts.
+# Sets $cuda_settings for CMake, and installs a toolchain that the chosen nvcc accepts.
 need_toolchain() {
-  local driver release=0 gxx=15
+  local driver nvcc release=0 gxx=15 mode=${LANEFOLD_CUDA:-AUTO}
   driver=$(driver_cuda)
-  nvcc=$(PATH=$PATH:/usr/local/cuda/bin type -P "${CUDACXX:-nvcc}") || true
+  nvcc=$(PATH=$PATH:${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}/bin type -P "${CUDACXX:-nvcc}") || true
   [[ -z $nvcc ]] || release=$(release_of "$nvcc")
-  if [[ ${LANEFOLD_CUDA:-} == OFF ]]; then
+  if [[ $mode == OFF ]]; then
     nvcc=
   elif [[ -n $driver ]] && ((release < 1208 || release / 100 > driver)); then
     need cuda "cuda-version=$([[ $driver == 13 ]] && echo 13.0 || echo 12.9)"
@@ -107,8 +108,9 @@ need_toolchain() {
     release=$(release_of "$nvcc")
   elif [[ -n $nvcc ]] && ((release < 1208)); then
     note "$nvcc is older than CUDA 12.8, so the CUDA back end is left out"
-    nvcc=
+    nvcc='' mode=OFF
   fi
   if [[ -n $nvcc ]] && ((release < 1300)); then gxx=14; fi
+  cuda_settings=("-DLANEFOLD_CUDA=$mode" ${nvcc:+"-DCMAKE_CUDA_COMPILER=$nvcc"})
   need toolchain "gxx=$gxx"
 }

@@ -53,6 +53,8 @@ done
 for record in "$toolchain"/conda-meta/{cli11,cpp-expected,libhwy,nlohmann_json}-[0-9]*.json; do
   copy_license "$record"
 done
+# GCC's libraries install their licences, where other packages keep them in the package cache.
+cp -r "$toolchain"/share/licenses/{gcc-libs,libstdc++} "$licenses"
 if [[ -e $libraries/liblanefold-cuda.so ]]; then
   echo "liblanefold-cuda.so contains NVIDIA's CUDA runtime, under the CUDA Toolkit End User License Agreement." \
     >"$licenses/cuda-runtime"
