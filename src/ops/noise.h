@@ -12,17 +12,23 @@ struct PhiloxWords {
   uint32_t word[4];
 };
 
+constexpr int kPhiloxRounds = 10;
+constexpr uint32_t kPhiloxFactor0 = 0xd2511f53;
+constexpr uint32_t kPhiloxFactor1 = 0xcd9e8d57;
+constexpr uint32_t kPhiloxKeyStep0 = 0x9e3779b9;
+constexpr uint32_t kPhiloxKeyStep1 = 0xbb67ae85;
+
 /// Philox4x32-10, of Salmon, Moraes, Dror and Shaw.
 LANEFOLD_PORTABLE inline PhiloxWords philox(PhiloxWords counter, uint64_t key) {
   auto low_key = static_cast<uint32_t>(key);
   auto high_key = static_cast<uint32_t>(key >> 32);
-  for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xd2511f53} * counter.word[0];
-    const uint64_t second = uint64_t{0xcd9e8d57} * counter.word[2];
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t first = uint64_t{kPhiloxFactor0} * counter.word[0];
+    const uint64_t second = uint64_t{kPhiloxFactor1} * counter.word[2];
     counter = {{static_cast<uint32_t>(second >> 32) ^ counter.word[1] ^ low_key, static_cast<uint32_t>(second),
                 static_cast<uint32_t>(first >> 32) ^ counter.word[3] ^ high_key, static_cast<uint32_t>(first)}};
-    low_key += 0x9e3779b9;
-    high_key += 0xbb67ae85;
+    low_key += kPhiloxKeyStep0;
+    high_key += kPhiloxKeyStep1;
   }
   return counter;
 }

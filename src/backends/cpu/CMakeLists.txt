@@ -9,6 +9,3 @@ lanefold_library(cpu
 # Each kernel is compiled once for every target that is left: those that instruction_set.cpp names.
 target_compile_definitions(lanefold_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON|HWY_NEON_BF16|HWY_ALL_SVE)")
-
-# The compiler vectorises the shared Philox code, which it does only after unrolling its rounds.
-set_source_files_properties(kernels/sample.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)

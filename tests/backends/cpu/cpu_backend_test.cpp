@@ -2,11 +2,11 @@
 
 #include "backends/cpu/cpu_backend.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
 #include "backends/cpu/instruction_set.h"
 #include "backends/inputs.h"
@@ -28,9 +28,10 @@ std::unique_ptr<Plan> load(const Program& program, const Limits& limits, std::st
 size_t present_pages(std::span<const std::byte> bytes) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   std::vector<uint64_t> entries(bytes.size() / page);
-  std::ifstream map("/proc/self/pagemap", std::ios::binary);
-  map.seekg(static_cast<std::streamoff>(reinterpret_cast<uintptr_t>(bytes.data()) / page * sizeof(uint64_t)));
-  map.read(reinterpret_cast<char*>(entries.data()), static_cast<std::streamsize>(std::span(entries).size_bytes()));
+  const int map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  const auto offset = static_cast<off_t>(reinterpret_cast<uintptr_t>(bytes.data()) / page * sizeof(uint64_t));
+  EXPECT_EQ(pread(map, entries.data(), std::span(entries).size_bytes(), offset), std::span(entries).size_bytes());
+  close(map);
   return std::ranges::count_if(entries, [](uint64_t entry) { return entry >> 63 != 0; });
 }
 
@@ -48,7 +49,7 @@ TEST(CpuBackend, PackingLeavesNoneOfTheFileResident) {
   const ScratchFolder folder;
   const MappedFile file = must(MappedFile::open(folder.write("weights", std::string(2 * kRows * kColumns, '\x11'))));
   ASSERT_EQ(file.text().find('\0'), std::string::npos);
-  if (present_pages(file.bytes()) == 0) GTEST_SKIP() << "this kernel does not tell which pages are resident";
+  ASSERT_GT(present_pages(file.bytes()), 0);
 
   Program program(DType::f16);
   const WeightPart part{"weights", WeightPart::Source::mapped, DType::f16, kRows, file.bytes().data(), kColumns};

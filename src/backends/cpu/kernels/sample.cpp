@@ -78,6 +78,33 @@ class Logits {
   /// Tokens. Enough to keep the multipliers busy with noise, and too few for an f32 sum to lose its small terms.
   static constexpr int kBlock = 128;
 
+  /// `uniform_of` for a vector of tokens. Philox runs on the even and the
+  /// odd tokens apart, each word in the low half of a 64-bit lane, which is where a widening multiply takes it from.
+  HWY_INLINE Floats uniforms_from(TokenId first) const {
+    const hn::RebindToUnsigned<FloatTag> words;
+    using Words = hn::Vec<decltype(words)>;
+    const auto first_words = [&](Words tokens) HWY_ATTR {
+      Words word[4] = {tokens, hn::Set(words, position_), hn::Set(words, sampling_.choice), hn::Zero(words)};
+      HWY_UNROLL(10)
+      for (int round = 0; round < kPhiloxRounds; ++round) {
+        const auto product_0 = hn::MulEven(word[0], hn::Set(words, kPhiloxFactor0));
+        const auto product_1 = hn::MulEven(word[2], hn::Set(words, kPhiloxFactor1));
+        const Words key_0 = hn::Set(words, static_cast<uint32_t>(sampling_.seed) + round * kPhiloxKeyStep0);
+        const Words key_1 = hn::Set(words, static_cast<uint32_t>(sampling_.seed >> 32) + round * kPhiloxKeyStep1);
+        word[0] = hn::Xor3(hn::BitCast(words, hn::ShiftRight<32>(product_1)), word[1], key_0);
+        word[2] = hn::Xor3(hn::BitCast(words, hn::ShiftRight<32>(product_0)), word[3], key_1);
+        word[1] = hn::BitCast(words, product_1);
+        word[3] = hn::BitCast(words, product_0);
+      }
+      return word[0];
+    };
+    const Words bits =
+        hn::InterleaveEven(words, first_words(hn::Iota(words, first)), first_words(hn::Iota(words, first + 1)));
+    const auto odd_numbers =
+        hn::BitCast(hn::RebindToSigned<FloatTag>(), hn::Or(hn::ShiftRight<8>(bits), hn::Set(words, 1)));
+    return hn::ConvertTo(kFloats, odd_numbers) * splat(0x1p-24F);
+  }
+
   /// The better of `best` and the ranks of a block's tokens.
   HWY_FLATTEN uint64_t best_in_block(int block, uint32_t floor, uint64_t best) const {
     const int end = std::min(block + kBlock, size_);
@@ -94,7 +121,7 @@ class Logits {
     if (first >= end) return best;
 
     HWY_ALIGN float uniforms[kBlock];
-    for (int i = 0; i < kBlock; ++i) uniforms[i] = uniform_of(sampling_, position_, block + i);
+    for (int i = 0; i < kBlock; i += kLanes) hn::Store(uniforms_from(block + i), kFloats, uniforms + i);
     for (; first < end; first += kLanes) {
       // The noise -ln(-ln u) is at most -ln(1 - u), so this spares nearly every token its two logarithms.
       const Floats complements = splat(1) - hn::Load(kFloats, uniforms + (first - block));
@@ -136,9 +163,9 @@ class Shortlist {
   Tally tally_above(uint32_t bound) const {
     Tally tally;
     for (size_t i = 0; i < size_; ++i) {
-      const uint64_t above = logits_[i] > bound ? 1 : 0;
+      const uint64_t above = logits_[i] > bound ? 1 : 0;  // as a factor, since a branch would be mispredicted
       tally.count += above;
-      tally.mass += masses_[i] & -above;
+      tally.mass += masses_[i] * above;
     }
     return tally;
   }
