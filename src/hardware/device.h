@@ -28,6 +28,7 @@ struct Device {
   uint64_t memory_bytes = 0;
   uint64_t memory_limit_bytes = 0;  // what a plan may take of it now
   int units = 1;                    // CPU threads to use, or a GPU's multiprocessors
+  int wave_lanes = 0;               // of a GPU
   int shared_memory_bytes = 0;      // the most that one GPU block can have
   std::string unusable;             // if it cannot be used, the cause and the remedy
 };

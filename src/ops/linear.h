@@ -45,6 +45,6 @@ void expand(Program& program, const FusedLinear& op, Bucket bucket);
 
 /// Lets one kernel serve both ops.
 inline FusedLinear as_fused(const Linear& op) { return {.in = op.in, .projection = op.projection, .out = op.out}; }
-inline const FusedLinear& as_fused(const FusedLinear& op) { return op; }
+inline FusedLinear as_fused(const FusedLinear& op) { return op; }
 
 }  // namespace lanefold

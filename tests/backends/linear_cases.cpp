@@ -85,6 +85,8 @@ Cases linear_shape_cases(DType type) {
       {.outputs = 35, .inputs = 2312, .row_counts = {1, 3, 8, 16, 33, 70}, .norm = true, .bias = true},
       {.outputs = 19, .inputs = 8200, .row_counts = {1, 17}, .residual = true},
       {.outputs = 256, .inputs = 256, .row_counts = {1, 32, 128}, .out = type},
+      {.outputs = 35, .inputs = 328, .row_counts = {530}, .fused = false},
+      {.outputs = 70, .inputs = 72, .row_counts = {530}, .activation = Activation::silu, .up = true},
       {.outputs = 1, .inputs = 8, .bias = true},
       {.outputs = 37, .inputs = 263, .norm = true, .up = true},
       {.outputs = 37, .inputs = 5, .fused = false},

@@ -11,9 +11,12 @@
 
 #include "backends/gpu/kernels/paged_cache.h"
 
-namespace lanefold::gpu {
+namespace lanefold::gpu::attention {
 
+constexpr int kWaves = 4;  // a decoding row keeps one busy, and the others help to copy
+constexpr int kThreads = kWaves * kWaveLanes;
 constexpr int kWaveQueries = 16;
+constexpr int kQueries = kWaves * kWaveQueries;
 constexpr int kSlabColumns = 64;
 constexpr int kLaneRows = FragmentLayout::kLaneRows;
 constexpr int kLaneNumbers = FragmentLayout::kLaneNumbers;
@@ -52,16 +55,14 @@ struct QueryTile {
 DEVICE int lane_query(int r) { return wave_index() * kWaveQueries + FragmentLayout::row(lane_index(), r); }
 
 /// kSlabs slabs make a head, padded with zeros.
-template <DType kType, int kSlabs, int kWaves>
+template <DType kType, int kSlabs>
 class Attender {
  public:
-  static constexpr int kThreads = kWaves * kWaveLanes;
-  static constexpr int kQueries = kWaves * kWaveQueries;
   static constexpr int kColumnTiles = kSlabs * kSlabColumns / 16;
 
   using Slab = SharedTile<kSpanTokens>;
-  static constexpr int kStages =
-      std::min(4, static_cast<int>((kSharedBytes - kSlabs * sizeof(SharedTile<kQueries>)) / sizeof(Slab)));
+  static constexpr int kStages = std::min(
+      kCopiesOverlap ? 4 : 2, static_cast<int>((kSharedBytes - kSlabs * sizeof(SharedTile<kQueries>)) / sizeof(Slab)));
   struct Shared {
     SharedTile<kQueries> queries[kSlabs];
     Slab ring[kStages];
@@ -214,7 +215,7 @@ class Attender {
     for (float& top : tops) top = -FLT_MAX;  // finite, so that a row with no key gets weights of 0 and not NaN
     for_each_score(scores, [&](float score, int r, int) { tops[r] = fmaxf(tops[r], score); });
     UNROLL
-    for (float& top : tops) top = across_lanes<FragmentLayout::kRowLanes>(top, Max());
+    for (float& top : tops) top = across_row(top, Max());
     for_each_score(scores, [&](float& score, int r, int) { totals[r] += score = fast_exp2(score - tops[r]); });
 
     Softmax softmax;
@@ -222,7 +223,7 @@ class Attender {
     for (int t = 0; t < kKeyTiles; ++t) softmax.weights[t] = to_left<kType>(scores[t]);
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      const float total = across_lanes<FragmentLayout::kRowLanes>(totals[r], Sum());
+      const float total = across_row(totals[r], Sum());
       softmax.normalisers[r] = total == 0 ? 0 : fast_divide(1, total);
       softmax.log_sums[r] = (tops[r] + fast_log2(total)) * (1 / kLog2E);
     }
@@ -257,4 +258,4 @@ class Attender {
   int fetched_ = 0;           // slabs
 };
 
-}  // namespace lanefold::gpu
+}  // namespace lanefold::gpu::attention

@@ -6,25 +6,23 @@
 namespace lanefold::gpu {
 namespace {
 
-/// A decoding row keeps one wave busy; the others are there to copy.
-constexpr int kRowWaves = 4;
-constexpr int kMaxGroup = kRowWaves * kWaveQueries;
+using namespace attention;
 
 DEVICE QueryTile tile_of_row(const ScoringArguments& a, int row, int kv_head) {
   return {row, a.batch.rows[row], kv_head, 0, a.group};
 }
 
 /// Sequence s has the tiles from first_tile(s) on, some of them empty. That needs no list of tiles from the host.
-DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int tile_queries, int index, int kv_head) {
-  const auto first_tile = [&](int s) { return a.batch.sequences[s].first * a.group / tile_queries + s; };
+DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int index, int kv_head) {
+  const auto first_tile = [&](int s) { return a.batch.sequences[s].first * a.group / kQueries + s; };
   int sequence = 0;
   for (int end = a.batch.sequence_count; end - sequence > 1;) {
     const int middle = (sequence + end) / 2;
     (first_tile(middle) <= index ? sequence : end) = middle;
   }
   const RowRange rows = a.batch.sequences[sequence];
-  const int first = (index - first_tile(sequence)) * tile_queries;
-  return {rows.first, a.batch.rows[rows.first], kv_head, first, std::min(rows.count * a.group - first, tile_queries)};
+  const int first = (index - first_tile(sequence)) * kQueries;
+  return {rows.first, a.batch.rows[rows.first], kv_head, first, std::min(rows.count * a.group - first, kQueries)};
 }
 
 /// Folds the spans in registers.
@@ -79,14 +77,13 @@ struct WholeArguments {
 };
 
 /// The last tiles see the most keys, so they start first.
-template <DType kType, int kSlabs, int kWaves>
-KERNEL(kWaves* kWaveLanes) attend_whole(WholeArguments whole) {
-  using Block = Attender<kType, kSlabs, kWaves>;
+template <DType kType, int kSlabs>
+KERNEL(kThreads) attend_whole(WholeArguments whole) {
+  using Block = Attender<kType, kSlabs>;
   const ScoringArguments& a = whole.scoring;
   const int kv_head = block_x() % a.cache.heads;
   const int index = (blocks_x() - 1 - block_x()) / a.cache.heads;
-  const QueryTile tile =
-      whole.by_row ? tile_of_row(a, index, kv_head) : tile_of_batch(a, Block::kQueries, index, kv_head);
+  const QueryTile tile = whole.by_row ? tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
   prefetch(a.batch.pages + tile.row.first_page);
   await_inputs();
   if (tile.count <= 0) return;
@@ -133,15 +130,14 @@ class Spiller {
 
 /// The blocks along x share out the spans that the row sees.
 template <DType kType, int kSlabs>
-KERNEL(kRowWaves* kWaveLanes) attend_partial(PartialArguments partial) {
-  using Block = Attender<kType, kSlabs, kRowWaves>;
+KERNEL(kThreads) attend_partial(PartialArguments partial) {
+  using Block = Attender<kType, kSlabs>;
   const ScoringArguments& a = partial.scoring;
   const QueryTile tile = tile_of_row(a, block_z(), block_y());
   const int first_span = tile.first_key(a) / kSpanTokens;
   const int last_span = tile.last_key(a) / kSpanTokens;
   await_inputs();
-  for (int i = block_x() * Block::kThreads + thread_index(); i < a.group * partial.spans;
-       i += blocks_x() * Block::kThreads) {
+  for (int i = block_x() * kThreads + thread_index(); i < a.group * partial.spans; i += blocks_x() * kThreads) {
     const int span = i % partial.spans;
     if (span < first_span || span > last_span) partial.log_sums[tile.index(a, 0) * partial.spans + i] = -kInfinity;
   }
@@ -155,7 +151,7 @@ int group_of(const Site& site, const Scoring& scoring) {
 }
 
 bool serves(const Site& site, const Scoring& scoring) {
-  return serves_head_size((*site.program)[scoring.cache].head_size) && group_of(site, scoring) <= kMaxGroup;
+  return serves_head_size((*site.program)[scoring.cache].head_size) && group_of(site, scoring) <= kQueries;
 }
 
 ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& scoring) {
@@ -187,11 +183,11 @@ struct WholeKernel {
 
   template <DType kType, int kSlabs>
   static void launch_as(const PagedAttention& op, const GpuCall& call) {
-    using Block = Attender<kType, kSlabs, kRowWaves>;
+    using Block = Attender<kType, kSlabs>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
-    const int tiles = kByRow ? call.rows : call.rows * a.group / Block::kQueries + call.batch.sequence_count;
-    call.stream->launch(attend_whole<kType, kSlabs, kRowWaves>,
-                        {{tiles * a.cache.heads}, Block::kThreads, sizeof(typename Block::Shared)},
+    const int tiles = kByRow ? call.rows : call.rows * a.group / kQueries + call.batch.sequence_count;
+    call.stream->launch(attend_whole<kType, kSlabs>,
+                        {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
                         {a, call.vector(op.sinks), call.address<uint16_t>(op.out), kByRow});
   }
 };
@@ -226,12 +222,12 @@ struct PartialKernel {
 
   template <DType kType, int kSlabs>
   static void launch_as(const AttentionPartial& op, const GpuCall& call) {
-    using Block = Attender<kType, kSlabs, kRowWaves>;
+    using Block = Attender<kType, kSlabs>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
     const int splits =
         std::clamp(2 * call.device->units / (call.rows * a.cache.heads), 1, op.spans);  // two blocks fit a unit
     call.stream->launch(attend_partial<kType, kSlabs>,
-                        {{splits, a.cache.heads, call.rows}, Block::kThreads, sizeof(typename Block::Shared)},
+                        {{splits, a.cache.heads, call.rows}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
                         {a, op.spans, call.address<float>(op.states), call.address<float>(op.log_sums)});
   }
 };

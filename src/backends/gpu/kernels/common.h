@@ -44,6 +44,16 @@ DEVICE T across_lanes(T value, Combine combine) {
   return value;
 }
 
+/// Combines the values of the lanes that share a row of a matrix tile.
+template <class Combine>
+DEVICE float across_row(float value, Combine combine) {
+  UNROLL
+  for (int mask = FragmentLayout::kRowLanes / 2; mask > 0; mask /= 2) {
+    value = combine(value, exchange_in_wave(value, mask * FragmentLayout::kRowLaneStep));
+  }
+  return value;
+}
+
 /// Shared memory for combining one value from each thread of a block.
 template <int kThreads>
 struct BlockReducer {
@@ -112,6 +122,7 @@ struct Destination {
 
 inline Destination destination(const Call& call, ValueId id) { return {call.address(id), (*call.program)[id].type}; }
 inline int width_of(const Site& site, ValueId id) { return (*site.program)[id].width; }
+inline int threads_in(const Site& site, int waves) { return waves * site.device->wave_lanes; }
 inline bool is_bf16(const Site& site) { return site.program->operand_type() == DType::bf16; }
 
 DEVICE float apply(Activation activation, float x) {

@@ -13,7 +13,7 @@ constexpr int kThreads = kNormThreads;
 constexpr int kStrips = 2;
 constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
 /// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
-constexpr int kStages = 6;
+constexpr int kStages = kCopiesOverlap ? 6 : 1;
 
 struct Shared {
   alignas(16) uint16_t rings[kStrips][kStages][kStageNumbers];
@@ -61,8 +61,8 @@ KERNEL(kThreads) linear_decode(LinearArguments a) {
     if (step < steps) {
       UNROLL
       for (int i = 0; i < kStageNumbers; i += kWaveLanes * 8) {
-        copy_async(&shared.rings[wave][stage][i + lane_index() * 8],
-                   strip + step * kStageNumbers + i + lane_index() * 8);
+        stream_async(&shared.rings[wave][stage][i + lane_index() * 8],
+                     strip + step * kStageNumbers + i + lane_index() * 8);
       }
     }
     commit_copies();

@@ -23,7 +23,8 @@ struct Tiling {
     alignas(16) uint16_t weights[kStrips][kStepNumbers];
     SharedTile<kTokens> input;
   };
-  static constexpr int kStages = std::min(kMostStages, kSharedBytes / static_cast<int>(sizeof(Stage)));
+  static constexpr int kStages =
+      std::min(kCopiesOverlap ? kMostStages : 2, kSharedBytes / static_cast<int>(sizeof(Stage)));
 
   union Shared {
     Stage ring[kStages];
@@ -140,9 +141,11 @@ struct TileKernel {
   }
 
   static void launch(const LinearArguments& a, const GpuCall& call) {
-    call.stream->launch(
-        is_bf16(call) ? linear_tile<DType::bf16, T> : linear_tile<DType::f16, T>,
-        {{divide_up(a.rows, T::kTokens), divide_up(a.strips(), T::kStrips)}, kThreads, sizeof(typename T::Shared)}, a);
+    call.stream->launch(is_bf16(call) ? linear_tile<DType::bf16, T> : linear_tile<DType::f16, T>,
+                        {{divide_up(a.rows, T::kTokens), divide_up(a.strips(), T::kStrips)},
+                         threads_in(call, kWaves),
+                         sizeof(typename T::Shared)},
+                        a);
   }
 };
 
@@ -157,8 +160,10 @@ struct Tile64 : TileKernel<Tiling<2, 64, 2, 16, 6>, 128> {
   static constexpr std::string_view kServes = "up to 128 rows with no norm, of a width that is a multiple of 8";
 };
 
-// A wave's 64 by 64 sums take 128 registers a lane, and two blocks fit a multiprocessor.
-struct Tile128 : TileKernel<Tiling<8, 128, 4, 64, 3>, INT32_MAX> {
+// A wave's 64 by 64 sums take 128 registers a lane, and two blocks fit a multiprocessor. The products of 128 tokens
+// would not fit in AMD's shared memory.
+constexpr int kWideTokens = sizeof(Products<8, 128>) <= kSharedBytes ? 128 : 64;
+struct Tile128 : TileKernel<Tiling<8, kWideTokens, 4, kWideTokens / 2, 3>, INT32_MAX> {
   static constexpr std::string_view kName = "linear_tile_128";
   static constexpr std::string_view kServes = "rows with no norm, of a width that is a multiple of 8";
 };

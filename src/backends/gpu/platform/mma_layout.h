@@ -9,8 +9,9 @@ namespace lanefold::gpu {
 struct MmaLayout {
   static constexpr int kWaveLanes = 32;
   static constexpr int kLaneNumbers = 8;
-  static constexpr int kLaneRows = 2;  // the rows that a lane holds part of
-  static constexpr int kRowLanes = 4;  // the lanes that share a row, which are neighbours
+  static constexpr int kLaneRows = 2;     // the rows that a lane holds part of
+  static constexpr int kRowLanes = 4;     // the lanes that share a row
+  static constexpr int kRowLaneStep = 1;  // and how far apart they are
 
   /// Which of the lane's rows its i-th number is in.
   LANEFOLD_PORTABLE static constexpr int lane_row(int i) { return i / 2 % 2; }

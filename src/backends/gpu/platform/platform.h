@@ -3,10 +3,14 @@
 // All that a kernel may know of its device. Each platform defines the same names; cuda/lanes.h and cuda/matrix.h say
 // what they mean.
 
-#if defined(LANEFOLD_SIM_TARGET)
-#include "backends/gpu/platform/sim/lanes.h"
-#include "backends/gpu/platform/sim/matrix.h"
+#if defined(LANEFOLD_SIM_MMA)
+#include "backends/gpu/platform/sim/mma_matrix.h"
+#elif defined(LANEFOLD_SIM_AMD)
+#include "backends/gpu/platform/sim/amd_instruction.h"
+#elif defined(LANEFOLD_SIM_PLAIN)
+#include "backends/gpu/platform/amd_matrix.h"
+#elif defined(__HIP__)
+#include "backends/gpu/platform/hip/matrix.h"
 #else
-#include "backends/gpu/platform/cuda/lanes.h"
 #include "backends/gpu/platform/cuda/matrix.h"
 #endif

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "backends/gpu/platform/mma_layout.h"
 #include "base/numbers.h"
 
 #define KERNEL(threads) __global__ void __launch_bounds__(threads)
@@ -14,7 +15,11 @@
 
 namespace lanefold::gpu {
 
-constexpr int kWaveLanes = 32;
+/// These two are for device code alone, since one AMD library holds kernels of both widths. A launcher asks the Device.
+using FragmentLayout = MmaLayout;
+constexpr int kWaveLanes = FragmentLayout::kWaveLanes;
+/// Whether copy_async returns before its data has come. If not, a deep ring only wastes shared memory.
+constexpr bool kCopiesOverlap = true;
 /// What a block can count on having, on every device of the platform. Compute capability 8.6 has the least.
 constexpr int kSharedBytes = 99 * 1024;
 
@@ -40,6 +45,12 @@ DEVICE T exchange(T value, int mask) {
   return __shfl_xor_sync(0xffffffff, value, mask);
 }
 
+/// The same within a wave whose lanes all take part.
+template <class T>
+DEVICE T exchange_in_wave(T value, int mask) {
+  return exchange(value, mask);
+}
+
 /// Gives the value before the addition.
 DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amount); }
 /// Orders this thread's accesses to device memory, as other blocks see them.
@@ -62,6 +73,13 @@ DEVICE uint32_t shared_address(const void* pointer) { return static_cast<uint32_
 DEVICE void copy_async(void* to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(present ? 16 : 0));
+}
+/// The same for bytes that are read once, which should be the first to leave the cache.
+DEVICE void stream_async(void* to, const void* from) {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "l"(policy));
 }
 /// Closes a group of this thread's copies.
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;"); }

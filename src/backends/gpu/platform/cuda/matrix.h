@@ -5,11 +5,8 @@
 // bytes.
 
 #include "backends/gpu/platform/cuda/lanes.h"
-#include "backends/gpu/platform/mma_layout.h"
 
 namespace lanefold::gpu {
-
-using FragmentLayout = MmaLayout;
 
 struct alignas(16) Left {
   uint32_t pairs[4];

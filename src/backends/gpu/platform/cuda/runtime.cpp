@@ -127,6 +127,7 @@ Result<Device> describe(int index) {
                 .architecture = formatted("sm_{}{}", facts.major, facts.minor),
                 .memory_bytes = facts.totalGlobalMem,
                 .units = facts.multiProcessorCount,
+                .wave_lanes = facts.warpSize,
                 .shared_memory_bytes = static_cast<int>(facts.sharedMemPerBlockOptin)};
   if (facts.major < 8) {
     device.unusable = formatted("{} has compute capability {}.{} and lanefold needs 8.0; use --device cpu", device.name,

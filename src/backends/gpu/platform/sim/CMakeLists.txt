@@ -5,11 +5,15 @@ lanefold_library(sim_block SOURCES block.cpp PUBLIC lanefold_plan PRIVATE Boost:
 # A source's language is set for each folder, so the kernels are host C++ here and CUDA in the folder above.
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 
-function(lanefold_sim name target_struct)
+function(lanefold_sim name target_struct instruction)
   lanefold_gpu_library(lanefold_sim_${name} sim-${name} ${kernels} runtime.cpp)
-  target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_SIM_TARGET=${target_struct})
+  target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_SIM_TARGET=${target_struct} LANEFOLD_SIM_${instruction})
   target_compile_options(lanefold_sim_${name} PRIVATE -fno-strict-aliasing) # kernels view memory in many widths
   target_link_libraries(lanefold_sim_${name} PRIVATE lanefold_sim_block)
 endfunction()
 
-lanefold_sim(sm_80 Sm80)
+lanefold_sim(sm_80 Sm80 MMA)
+lanefold_sim(gfx1030 Gfx1030 PLAIN)
+lanefold_sim(gfx1151 Gfx1151 AMD)
+lanefold_sim(gfx1201 Gfx1201 AMD)
+lanefold_sim(gfx942 Gfx942 AMD)

@@ -15,7 +15,9 @@
 
 namespace lanefold::gpu {
 
-constexpr int kWaveLanes = sim::Target::Layout::kWaveLanes;
+using FragmentLayout = sim::Target::Layout;
+constexpr int kWaveLanes = FragmentLayout::kWaveLanes;
+constexpr bool kCopiesOverlap = sim::Target::kCopiesOverlap;
 constexpr int kSharedBytes = sim::Target::kSharedBytes;
 
 inline int thread_index() { return sim::place.thread; }
@@ -36,13 +38,20 @@ inline void sync_wave(std::source_location site = std::source_location::current(
   sim::meet(sim::Scope::wave, site.line());
 }
 
-template <class T>
+template <class T, sim::Scope kScope = sim::Scope::group>
 T exchange(T value, int mask, std::source_location site = std::source_location::current()) {
-  T* values = static_cast<T*>(sim::mailbox(sim::Scope::group));
-  const int lane = thread_index() % 32;
+  T* values = static_cast<T*>(sim::mailbox(kScope));
+  const int lanes = kScope == sim::Scope::group ? 32 : sim::Target::kWaveLanes;
+  const int lane = thread_index() % lanes;
+  sim::require(mask < lanes, "a shuffle reaches beyond its lanes");
   values[lane] = value;
-  sim::meet(sim::Scope::group, site.line());
+  sim::meet(kScope, site.line());
   return values[lane ^ mask];
+}
+
+template <class T>
+T exchange_in_wave(T value, int mask, std::source_location site = std::source_location::current()) {
+  return exchange<T, sim::Scope::wave>(value, mask, site);
 }
 
 inline int atomic_add(int* counter, int amount) { return std::exchange(*counter, *counter + amount); }
@@ -53,6 +62,7 @@ inline void prefetch(const void* /*address*/) {}
 inline void copy_async(void* to, const void* from, bool present = true) {
   sim::start_copy(to, present ? from : nullptr);
 }
+inline void stream_async(void* to, const void* from) { copy_async(to, from); }
 using sim::commit_copies;
 template <int kPending>
 void await_copies() {

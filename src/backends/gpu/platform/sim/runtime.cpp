@@ -56,7 +56,7 @@ class SimStream final : public Stream {
     }
   }
 
-  sim::Machine machine_{sim::Target::Layout::kWaveLanes, sim::Target::kSharedBytes,
+  sim::Machine machine_{sim::Target::kWaveLanes, sim::Target::kSharedBytes,
                         std::getenv("LANEFOLD_SIM_REVERSED") != nullptr};
   Status status_;
   bool capturing_ = false;
@@ -77,6 +77,7 @@ Result<std::vector<Device>> probe_devices() {
                             .memory_bytes = kMemory,
                             .memory_limit_bytes = kMemory,
                             .units = 4,  // few, so that small tests reach the kernels' stride loops
+                            .wave_lanes = sim::Target::kWaveLanes,
                             .shared_memory_bytes = sim::Target::kSharedBytes}};
 }
 

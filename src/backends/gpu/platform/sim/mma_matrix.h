@@ -1,12 +1,11 @@
 #pragma once
 
-// cuda/matrix.h for the host. Each lane holds the numbers that it would hold on the target.
+// cuda/matrix.h for the host, as NVIDIA lays it out. Each lane holds the numbers that it would hold on the target.
 
 #include "backends/gpu/platform/sim/lanes.h"
+#include "backends/gpu/platform/sim/product.h"
 
 namespace lanefold::gpu {
-
-using FragmentLayout = sim::Target::Layout;
 
 struct Left {
   uint16_t at[FragmentLayout::kLaneNumbers];
@@ -69,24 +68,13 @@ Left to_left(const Sums& sums) {
 
 template <DType kType>
 [[gnu::noinline]] void multiply_add(Sums& sums, const Left& left, const Right& right) {
-  struct Operands {
-    float left[16][16];
-    float right[16][16];
-  };
-  static_assert(sizeof(Operands) <= sim::kMailboxBytes);
-  Operands& whole = *static_cast<Operands*>(sim::mailbox(sim::Scope::wave));
+  sim::Product& whole = sim::Product::of_wave();
   sim::for_each_held([&](int i, int row, int column) {
-    whole.left[row][column] = from_half(kType, left.at[i]);
-    whole.right[row][column] = from_half(kType, right.at[i]);
+    whole.a[row][column] = from_half(kType, left.at[i]);
+    whole.b[row][column] = from_half(kType, right.at[i]);
   });
   sync_wave();
-  sim::for_each_held([&](int i, int row, int column) {
-    float quarters[4] = {};  // four chains, which the compiler turns into one vector
-    for (int k = 0; k < 16; k += 4) {
-      for (int j = 0; j < 4; ++j) quarters[j] += whole.left[row][k + j] * whole.right[column][k + j];
-    }
-    sums.at[i] += (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
-  });
+  sim::for_each_held([&](int i, int row, int column) { sums.at[i] += whole.at(row, column); });
 }
 
 }  // namespace lanefold::gpu
