@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,7 +19,28 @@ std::string_view name_of(BackendKind kind);
 /// As a sentence spells it: "CUDA".
 std::string_view title_of(BackendKind kind);
 
-/// The facts about one device that binding and planning may depend on.
+/// Whose memory a device works in.
+enum class MemoryKind {
+  host,        // the CPU's
+  discrete,    // a card's own
+  integrated,  // an APU's carve-out, or RAM that it maps
+  unified,     // Apple silicon's
+};
+
+/// Whether a build has code for a GPU.
+enum class Coverage { undetermined, machine_code, ptx, not_covered };
+
+/// What set a device's memory limit.
+enum class BudgetSource { unknown, user, device_free, device_total, integrated, unified, host };
+
+struct ComputeCapability {
+  int major = 0;
+  int minor = 0;
+
+  auto operator<=>(const ComputeCapability&) const = default;
+};
+
+/// All that is known of one device. A number that is not known is 0, and a text is empty.
 struct Device {
   BackendKind kind = BackendKind::cpu;
   std::string id;            // what --device takes: "cpu", "cuda:0", "sim:sm_80"
@@ -31,6 +53,15 @@ struct Device {
   int wave_lanes = 0;               // of a GPU
   int shared_memory_bytes = 0;      // the most that one GPU block can have
   std::string unusable;             // if it cannot be used, the cause and the remedy
+
+  int wave_lanes = 0;
+  std::optional<ComputeCapability> compute_capability;  // on CUDA alone
+  std::string pci_address;                              // "0000:c5:00.0"
+  MemoryKind memory_kind = MemoryKind::host;
+  BudgetSource budget_source = BudgetSource::unknown;
+  Coverage coverage = Coverage::undetermined;
+  bool runs_sm_90a = false;  // whether the Hopper ports may bind
+  std::string note;          // what the user must be told when it is used
 };
 
 /// A value of --device.

@@ -57,7 +57,8 @@ struct BackendTable {
   BackendKind kind = BackendKind::cpu;
   std::span<const Port> ports;                 // the first that accepts an op is bound
   std::span<const std::string_view> features;  // what LANEFOLD_DISABLE may name besides ops and ports
-  /// Its error says why there is no device.
+  std::string_view built_for;                  // the architectures that a GPU library was compiled for
+  /// Creates no GPU context. Its error says why there is no device.
   Result<std::vector<Device>> (*probe)() = nullptr;
   size_t (*workspace_bytes)(const Limits& limits) = nullptr;
   Result<std::unique_ptr<Backend>> (*open)(const Device& device, const Disabled& disabled) = nullptr;

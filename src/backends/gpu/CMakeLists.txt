@@ -21,7 +21,7 @@ if(CMAKE_CUDA_COMPILER)
   set_target_properties(lanefold_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(lanefold_hopper PRIVATE lanefold_gpu_host)
 
-  lanefold_gpu_library(lanefold_cuda cuda ${kernels} platform/cuda/runtime.cpp)
+  lanefold_gpu_library(lanefold_cuda cuda ${kernels} platform/cuda/probe.cpp platform/cuda/runtime.cpp)
   target_link_libraries(lanefold_cuda PRIVATE lanefold_hopper CUDA::cudart_static)
   install(TARGETS lanefold_cuda LIBRARY DESTINATION lib/lanefold)
   string(APPEND built ", CUDA (${CMAKE_CUDA_ARCHITECTURES})")
