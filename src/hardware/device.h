@@ -54,7 +54,6 @@ struct Device {
   int shared_memory_bytes = 0;      // the most that one GPU block can have
   std::string unusable;             // if it cannot be used, the cause and the remedy
 
-  int wave_lanes = 0;
   std::optional<ComputeCapability> compute_capability;  // on CUDA alone
   std::string pci_address;                              // "0000:c5:00.0"
   MemoryKind memory_kind = MemoryKind::host;
