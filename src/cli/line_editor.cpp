@@ -46,6 +46,7 @@ LineEditor::~LineEditor() {
 
 std::optional<std::string> LineEditor::read_line(const char* prompt) {
   el_set(editor_, EL_CLIENTDATA, prompt);
+  el_set(editor_, EL_PREP_TERM, 1);  // libedit would do so only after the prompt, and lose a quick Ctrl-D
   int size = 0;
   const char* typed = el_gets(editor_, &size);
   interrupted_ = typed == nullptr && size < 0 && errno == EINTR;

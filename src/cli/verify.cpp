@@ -54,33 +54,34 @@ double root_mean_square_error(const Logits& logits, const Logits& exact, size_t 
   return std::sqrt(sum / static_cast<double>(end - begin));
 }
 
-struct Comparison {
-  std::string phase;
+struct Phase {
+  std::string name;
   int tokens = 0;
-  double device_error = 0;
-  double rounding_error = 0;
-
-  bool passed() const { return device_error <= kAllowedMultiple * rounding_error; }
+  double error = 0;
 };
 
-Status report(std::span<const Comparison> comparisons, const Device& device, bool json) {
-  const auto failed = std::ranges::find(comparisons, false, &Comparison::passed);
-  Json summary{{"device", device.id}, {"passed", failed == comparisons.end()}, {"allowed_multiple", kAllowedMultiple}};
+Status report(std::span<const Phase> phases, double rounding_error, const Device& device, bool json) {
+  const auto passes = [&](const Phase& phase) {
+    return std::isfinite(rounding_error) && phase.error <= kAllowedMultiple * rounding_error;
+  };
+  const auto failed = std::ranges::find_if_not(phases, passes);
+  Json summary{{"device", device.id},
+               {"passed", failed == phases.end()},
+               {"rounding_error", rounding_error},
+               {"allowed_multiple", kAllowedMultiple}};
   Table table{{"PHASE", "TOKENS", "DEVICE ERROR", "ROUNDING ERROR", "RATIO", "RESULT"}};
-  for (const Comparison& each : comparisons) {
-    summary[each.phase] = {
-        {"tokens", each.tokens}, {"device_error", each.device_error}, {"rounding_error", each.rounding_error}};
-    table.push_back({each.phase, std::to_string(each.tokens), formatted("{:.2e}", each.device_error),
-                     formatted("{:.2e}", each.rounding_error),
-                     formatted("{:.2f}", each.device_error / each.rounding_error),
-                     formatted("{} (a ratio up to {} passes)", each.passed() ? "pass" : "FAIL", kAllowedMultiple)});
+  for (const Phase& phase : phases) {
+    summary[phase.name] = {{"tokens", phase.tokens}, {"device_error", phase.error}};
+    table.push_back({phase.name, std::to_string(phase.tokens), formatted("{:.2e}", phase.error),
+                     formatted("{:.2e}", rounding_error), formatted("{:.2f}", phase.error / rounding_error),
+                     formatted("{} (a ratio up to {} passes)", passes(phase) ? "pass" : "FAIL", kAllowedMultiple)});
   }
   TRY(json ? print_json(summary) : print_table(table));
-  if (failed == comparisons.end()) return {};
+  if (failed == phases.end()) return {};
   return fail(ErrorKind::system,
               "the {} logits on {} are off by {:.2e} where rounding explains {:.2e}; turn ports off with "
               "LANEFOLD_DISABLE to find the faulty one",
-              failed->phase, device.id, failed->device_error, failed->rounding_error);
+              failed->name, device.id, failed->error, rounding_error);
 }
 
 }  // namespace
@@ -109,13 +110,11 @@ Status verify_command(CommandLine& line) {
   log_status("running the f64 reference on the CPU, which is slow");
   const Logits exact = reference_logits(plan->binding().program, tokens, Reference::Rounding::none);
   const Logits rounded = reference_logits(plan->binding().program, tokens, Reference::Rounding::as_declared);
-  const auto compare = [&](const char* phase, int first, int count) {
-    const size_t begin = static_cast<size_t>(first) * model.vocabulary();
-    const size_t end = begin + static_cast<size_t>(count) * model.vocabulary();
-    return Comparison{phase, count, root_mean_square_error(found, exact, begin, end),
-                      root_mean_square_error(rounded, exact, begin, end)};
-  };
-  return report(std::array{compare("prefill", 0, prompt), compare("decode", prompt, decode)}, target.device, json);
+  const size_t boundary = static_cast<size_t>(prompt) * model.vocabulary();
+  const std::array phases{Phase{"prefill", prompt, root_mean_square_error(found, exact, 0, boundary)},
+                          Phase{"decode", decode, root_mean_square_error(found, exact, boundary, exact.size())}};
+  // Over all positions, since that of a few decode steps alone would be a noisy yardstick.
+  return report(phases, root_mean_square_error(rounded, exact, 0, exact.size()), target.device, json);
 }
 
 }  // namespace lanefold

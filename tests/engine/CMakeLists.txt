@@ -1,0 +1,1 @@
+lanefold_test(engine SOURCES scheduler_test.cpp workload_test.cpp LIBRARIES lanefold_engine)
