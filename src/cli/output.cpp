@@ -14,12 +14,15 @@
 namespace lanefold {
 namespace {
 
-/// `text` is whole UTF-8 characters. Terminals also obey U+0080 to U+009F, whose first byte is C2.
+/// `text` is whole UTF-8 characters. Terminals also obey U+0080 to U+009F, whose first byte is C2. Those and DEL are
+/// all that JSON leaves unescaped, so they are spelt in a way that keeps it valid.
 std::string without_controls(std::string_view text) {
   std::string shown;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '\xc2' && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0) {
       shown += formatted("\\u{:04x}", static_cast<unsigned char>(text[++i]));
+    } else if (text[i] == '\x7f') {
+      shown += "\\u007f";
     } else {
       shown += text[i] == '\n' || text[i] == '\t' ? std::string(1, text[i]) : printable(text.substr(i, 1));
     }
@@ -36,7 +39,7 @@ Status print(std::string_view text) {
 }
 
 Status print_json(const Json& value) {
-  return print(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+  return print_model_text(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 Status print_table(const Table& table) {
