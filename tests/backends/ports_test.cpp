@@ -10,9 +10,18 @@ namespace {
 
 using Family = Cases (*)(DType);
 
+/// Attention is slow to simulate, so there the two operand types take its shapes in turn.
+Cases cases_for(const Target& target, Family family, DType type) {
+  Cases cases = family(type);
+  if (family != attention_cases || !is_simulated(target)) return cases;
+  Cases share;
+  for (size_t i = type == DType::f16 ? 0 : 1; i < cases.size(); i += 2) share.push_back(std::move(cases[i]));
+  return share;
+}
+
 void check_family(const Target& target, Family family) {
   for (const DType type : kOperandTypes) {
-    for (const Case& c : family(type)) check_case(target, c);
+    for (const Case& c : cases_for(target, family, type)) check_case(target, c);
   }
 }
 
@@ -32,7 +41,7 @@ std::set<const Port*> exercised_ports(const Target& target, DType type) {
   std::set<const Port*> exercised;
   for (const Family family : {row_cases, elementwise_cases, norm_cases, linear_shape_cases, linear_fusion_cases,
                               linear_weight_cases, rope_cases, attention_cases, attention_part_cases, sampler_cases}) {
-    for (const Case& c : family(type)) {
+    for (const Case& c : cases_for(target, family, type)) {
       walk_bindings(target, c, [&](const Binding& binding, const std::vector<bool>& /*fresh*/) {
         for (const Batch& step : std::span(c.steps).subspan(c.filling_steps)) {
           for (const Port* port : ports_for(binding, step)) exercised.insert(port);

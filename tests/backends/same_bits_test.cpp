@@ -154,7 +154,7 @@ TEST_P(SameBits, TheModelErrsAtMostTwiceAsMuchAsItsRoundingMust) {
 
 TEST_P(SameBits, AcrossChunkSizes) {
   expect_chunks_agree(target(), Transformer(DType::f16, {}), kPrompt, std::array{1, 3, 7, 16, 40, 130});
-  expect_chunks_agree(target(), Transformer(DType::bf16, {}), kPrompt, std::array{3, 40});
+  expect_chunks_agree(target(), Transformer(DType::bf16, {}), kPrompt, std::array{simulated() ? 7 : 1, 40});
   expect_chunks_agree(target(), Transformer(DType::f16, kWide), 34, std::array{1, 3, 7, 16});
 }
 
