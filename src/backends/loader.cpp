@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "backends/cpu/cpu_backend.h"
+#include "hardware/budget.h"
+#include "hardware/choice.h"
+#include "hardware/system_files.h"
 
 namespace lanefold {
 namespace {
@@ -22,7 +24,11 @@ Result<const BackendTable*> load_library(std::string_view name, std::string_view
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   const auto* found =
       library != nullptr ? static_cast<const BackendExport*>(dlsym(library, "lanefold_backend")) : nullptr;
-  if (found == nullptr) return fail(ErrorKind::system, "cannot load the {} back end: {}", title, dlerror());
+  if (found == nullptr) {
+    return fail(ErrorKind::no_device,
+                "cannot load the {0} back end ({1}); install {0}'s runtime, or add its folder to LD_LIBRARY_PATH",
+                title, dlerror());
+  }
   if (std::string_view(found->version) != LANEFOLD_VERSION) {
     return fail(ErrorKind::system, "{} is from lanefold {} and this is {}; install both from one package",
                 path.string(), found->version, LANEFOLD_VERSION);
@@ -30,32 +36,35 @@ Result<const BackendTable*> load_library(std::string_view name, std::string_view
   return found->table;
 }
 
-Result<Target> target_for(const BackendTable& table, Device device) {
-  if (!device.unusable.empty()) return fail(ErrorKind::no_device, "{}", device.unusable);
-  return Target{&table, std::move(device)};
+RuntimeFacts ask(BackendKind kind, const Result<const BackendTable*>& table) {
+  if (!table) return {.kind = kind, .devices = Failure(table.error())};
+  return {kind, (*table)->built_for, (*table)->probe()};
 }
 
-Result<Target> numbered_target(const BackendTable& table, int index) {
-  std::vector<Device> devices = TRY(table.probe());
-  if (index >= std::ssize(devices)) {
-    return fail(ErrorKind::no_device, "there is no {0}:{1}, since this machine has {2} {3} device{4}; choose {0}:0",
-                name_of(table.kind), index, devices.size(), title_of(table.kind), devices.size() == 1 ? "" : "s");
-  }
-  return target_for(table, std::move(devices[index]));
+/// The CPU needs no facts about GPUs, and so starts without loading their runtimes.
+Result<Device> find_named(BackendKind kind, int index) {
+  const RuntimeFacts runtime = ask(kind, load_backend(kind));
+  if (kind == BackendKind::cpu) return named_device(TRY(runtime.devices), runtime, index);
+  return named_device(report_gpus(gather_machine_facts(system_root()), runtime), runtime, index);
 }
 
-Result<Target> roomiest_gpu(BackendKind kind) {
-  const BackendTable* table = TRY(load_backend(kind));
-  return target_for(*table, std::ranges::max(TRY(table->probe()), {}, &Device::memory_limit_bytes));
+Result<Device> with_budget(Device device, std::optional<uint64_t> memory_limit) {
+  TRY(set_budget(device, memory_limit, memory_sources(system_root())));
+  return device;
 }
 
-Result<Target> best_target(std::vector<std::string>& warnings) {
-  Result<Target> gpu = roomiest_gpu(BackendKind::cuda);
-  if (gpu) return gpu;
-  if (std::error_code ignored; fs::exists("/dev/nvidiactl", ignored)) {
-    warnings.push_back(formatted("running on the CPU although there is an NVIDIA driver: {}", gpu.error().message));
-  }
-  return numbered_target(cpu_backend(), 0);
+Result<Device> find_best(std::vector<std::string>& warnings, std::optional<uint64_t> memory_limit) {
+  const std::vector<Device> devices = TRY(report_devices(memory_limit));
+  const Device* gpu = TRY(best_gpu(std::span(devices).subspan(1), warnings));
+  return gpu != nullptr ? *gpu : devices.front();
+}
+
+Result<Target> simulated_target(const std::string& name, std::optional<uint64_t> memory_limit) {
+  const BackendTable* table = TRY(load_library("sim-" + name, "sim:" + name, "only a test build has simulated GPUs"));
+  Device device = TRY(table->probe()).front();
+  device.memory_kind = MemoryKind::discrete;
+  TRY(set_budget(device, memory_limit, {.gpu = [](const Device&) { return GpuMemory{}; }}));
+  return Target{table, std::move(device)};
 }
 
 }  // namespace
@@ -63,24 +72,32 @@ Result<Target> best_target(std::vector<std::string>& warnings) {
 Result<const BackendTable*> load_backend(BackendKind kind) {
   switch (kind) {
     case BackendKind::cpu: return &cpu_backend();
-    case BackendKind::cuda:
-      return load_library(name_of(kind), title_of(kind), "build again with nvcc on PATH, or use --device cpu");
-    case BackendKind::rocm:
-    case BackendKind::metal:
-      return fail(ErrorKind::no_port, "lanefold has no {} back end; use --device cpu", title_of(kind));
+    case BackendKind::cuda: return load_library(name_of(kind), title_of(kind), "build again with nvcc on PATH");
+    case BackendKind::rocm: return load_library(name_of(kind), title_of(kind), "install ROCm and build again");
+    case BackendKind::metal: return fail(ErrorKind::no_port, "lanefold has no Metal back end");
   }
   __builtin_unreachable();
 }
 
-Result<Target> find_target(std::string_view choice, std::vector<std::string>& warnings) {
-  const DeviceChoice parsed = TRY(parse_device_choice(choice));
-  if (!parsed.simulated.empty()) {
-    const std::string title = "sim:" + parsed.simulated;
-    return numbered_target(*TRY(load_library("sim-" + parsed.simulated, title, "only a test build has simulated GPUs")),
-                           0);
+Result<std::vector<Device>> report_devices(std::optional<uint64_t> memory_limit) {
+  const MachineFacts machine = gather_machine_facts(system_root());
+  std::vector<Device> devices;
+  for (const BackendKind kind : kBackendKinds) {
+    const RuntimeFacts runtime = ask(kind, load_backend(kind));
+    const std::vector<Device> found = kind == BackendKind::cpu ? TRY(runtime.devices) : report_gpus(machine, runtime);
+    for (const Device& device : found) devices.push_back(TRY(with_budget(device, memory_limit)));
   }
-  if (!parsed.kind) return best_target(warnings);
-  return numbered_target(*TRY(load_backend(*parsed.kind)), parsed.index);
+  return devices;
+}
+
+Result<Target> find_target(std::string_view choice, std::vector<std::string>& warnings,
+                           std::optional<uint64_t> memory_limit) {
+  const DeviceChoice parsed = TRY(parse_device_choice(choice));
+  if (!parsed.simulated.empty()) return simulated_target(parsed.simulated, memory_limit);
+  const Device device = parsed.kind ? TRY(with_budget(TRY(find_named(*parsed.kind, parsed.index)), memory_limit))
+                                    : TRY(find_best(warnings, memory_limit));
+  if (!device.note.empty()) warnings.push_back(device.note);
+  return Target{TRY(load_backend(device.kind)), device};
 }
 
 }  // namespace lanefold

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,12 @@ namespace lanefold {
 /// A back end that this build lacks is a `no_port` error that names it.
 Result<const BackendTable*> load_backend(BackendKind kind);
 
-/// The device that a value of --device names. A named device never falls back. `auto` takes a GPU if one can be used
-/// and else the CPU, adding to `warnings` if the machine has a GPU that it passes over.
-Result<Target> find_target(std::string_view choice, std::vector<std::string>& warnings);
+/// The CPU and then every GPU, usable or not, each with its memory limit. It creates no GPU context.
+Result<std::vector<Device>> report_devices(std::optional<uint64_t> memory_limit);
+
+/// The device of that report that a value of --device names; hardware/choice.h has the rules. Adds to `warnings` what
+/// the user must be told of the choice.
+Result<Target> find_target(std::string_view choice, std::vector<std::string>& warnings,
+                           std::optional<uint64_t> memory_limit = {});
 
 }  // namespace lanefold

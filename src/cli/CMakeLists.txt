@@ -9,11 +9,13 @@ target_compile_options(lanefold_command_line PRIVATE -O1)
 add_executable(lanefold
   bench.cpp
   cached_model.cpp
+  devices.cpp
   families.cpp
   generate.cpp
   generation_flags.cpp
   generator.cpp
   input.cpp
+  inspect.cpp
   kernels.cpp
   line_editor.cpp
   list.cpp

@@ -13,6 +13,8 @@ Status tokenize_command(CommandLine& line);
 Status perplexity_command(CommandLine& line);
 Status bench_command(CommandLine& line);
 Status verify_command(CommandLine& line);
+Status devices_command(CommandLine& line);
+Status inspect_command(CommandLine& line);
 Status kernels_command(CommandLine& line);
 Status families_command(CommandLine& line);
 

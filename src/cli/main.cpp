@@ -27,6 +27,8 @@ constexpr std::array kCommands{
     Command{"perplexity", "Score how well a model predicts a text", perplexity_command},
     Command{"bench", "Time prefill and decode", bench_command},
     Command{"verify", "Compare a device's logits with the plain reference's", verify_command},
+    Command{"devices", "List every device, usable or not, and why", devices_command},
+    Command{"inspect", "Show a model's memory plan, without loading it", inspect_command},
     Command{"kernels", "Show the port tables, or what a model's ops bind to", kernels_command},
     Command{"families", "List the model families that can be loaded", families_command},
 

@@ -15,15 +15,6 @@ namespace {
 constexpr int kMostThreads = 1024;
 constexpr int kMostLayers = 1024;
 
-void limit_memory(Device& device, uint64_t limit) {
-  if (limit <= device.memory_limit_bytes) {
-    device.memory_limit_bytes = limit;
-  } else {
-    log_note(formatted("the memory limit of {} is more than the {} that {} has to give, so that applies instead",
-                       in_binary_units(limit), in_binary_units(device.memory_limit_bytes), device.id));
-  }
-}
-
 }  // namespace
 
 void DeviceFlags::declare(CommandLine& line) {
@@ -32,23 +23,22 @@ void DeviceFlags::declare(CommandLine& line) {
     device_ = text;
     return {};
   };
-  const auto read_limit = [this](const std::string& text) -> Status {
-    memory_limit_ = TRY(parse_size(text));
-    return {};
-  };
   line.option("--device", "DEVICE", read_device, "auto, cpu, cuda[:N], rocm[:N] or metal (default auto)");
   line.environment("--device", "LANEFOLD_DEVICE");
   line.number("-t,--threads", threads_, Range{1, kMostThreads}, "CPU threads (default: the cores that may be used)");
-  line.option("--memory-limit", "SIZE", read_limit, "The most device memory to use, such as 8G");
-  line.environment("--memory-limit", "LANEFOLD_MEMORY_LIMIT");
+  declare_memory_limit(line, memory_limit_);
 }
 
 Result<Target> DeviceFlags::resolve() const {
   std::vector<std::string> warnings;
-  Target target = TRY(find_target(device_, warnings));
+  Target target = TRY(find_target(device_, warnings, memory_limit_));
   for (const std::string& warning : warnings) log_warning(warning);
   if (const char* names = std::getenv("LANEFOLD_DISABLE")) target.disabled = Disabled(names);
-  if (memory_limit_) limit_memory(target.device, *memory_limit_);
+  if (memory_limit_ > target.device.memory_bytes) {
+    log_warning(formatted("the memory limit of {} is more than all {} of {}, so a plan that fits it may fail to load",
+                          in_binary_units(target.device.memory_limit_bytes),
+                          in_binary_units(target.device.memory_bytes), target.device.id));
+  }
   if (threads_ && target.device.kind == BackendKind::cpu) {
     target.device.units = *threads_;
   } else if (threads_) {
@@ -78,21 +68,31 @@ Result<Model> WeightFlags::open() const {
   return Model::open(TRY(resolve_model(model_, Need::everything)));
 }
 
+void declare_memory_limit(CommandLine& line, std::optional<uint64_t>& limit) {
+  const auto read_limit = [&limit](const std::string& text) -> Status {
+    limit = TRY(parse_size(text));
+    return {};
+  };
+  line.option("--memory-limit", "SIZE", read_limit, "The most device memory to use, such as 8G");
+  line.environment("--memory-limit", "LANEFOLD_MEMORY_LIMIT");
+}
+
 void declare_context(CommandLine& line, std::optional<int>& context) {
   line.number("-c,--ctx-size", context, Range{1, kMostTokens},
               formatted("The context, in tokens (default: the largest that fits, up to {})", kDefaultContext));
 }
 
 std::string describe(const Device& device) {
-  if (device.kind != BackendKind::cpu) return formatted("{} ({})", device.id, device.name);
+  if (device.kind != BackendKind::cpu) return formatted("{} ({}, {})", device.id, device.name, device.architecture);
   return formatted("{} ({}, {})", device.id, device.name, counted(device.units, "thread"));
 }
 
 Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload) {
   Binding binding = TRY(bind_workload(model, target, workload));
   for (const std::string& note : binding.notes) log_note(note);
-  log_status(formatted("{} on {}: context of {}, {} of memory", model.family(), describe(target.device),
-                       counted(binding.limits.context, "token"), in_binary_units(binding.memory.total())));
+  log_status(formatted("{} on {}: context of {}, {} of memory out of {}", model.family(), describe(target.device),
+                       counted(binding.limits.context, "token"), in_binary_units(binding.memory.total()),
+                       in_binary_units(target.device.memory_limit_bytes)));
   return binding;
 }
 

@@ -42,6 +42,7 @@ class WeightFlags {
   std::optional<int> layers_;
 };
 
+void declare_memory_limit(CommandLine& line, std::optional<uint64_t>& limit);
 void declare_context(CommandLine& line, std::optional<int>& context);
 
 /// "cpu (AMD EPYC 9R45, 2 threads)"

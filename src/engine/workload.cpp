@@ -24,8 +24,6 @@ Result<Binding> bind_context(const Model& model, const Target& target, const Wor
   return binding;
 }
 
-bool fits(const Binding& binding) { return binding.memory.total() <= binding.target.device.memory_limit_bytes; }
-
 }  // namespace
 
 Limits limits_for(const Workload& workload, BackendKind kind, int context) {
@@ -42,9 +40,13 @@ Limits limits_for(const Workload& workload, BackendKind kind, int context) {
 }
 
 Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload) {
-  const int longest = workload.context.value_or(std::min({kDefaultContext, workload.longest, model.max_context()}));
+  if (workload.context) return bind_context(model, target, workload, *workload.context);
+  return bind_largest(model, target, workload, std::min({kDefaultContext, workload.longest, model.max_context()}));
+}
+
+Result<Binding> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest) {
   Binding best = TRY(bind_context(model, target, workload, longest));
-  if (workload.context || fits(best) || longest <= kPageTokens) return best;
+  if (fits(best) || longest <= kPageTokens) return best;
 
   best = TRY(bind_context(model, target, workload, kPageTokens));
   if (!fits(best)) return best;

@@ -26,4 +26,9 @@ Limits limits_for(const Workload& workload, BackendKind kind, int context);
 /// device, this gives that binding, and loading it says what is missing.
 Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload);
 
+/// Likewise for the largest context that fits, up to `longest`, whatever context the workload asks for.
+Result<Binding> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest);
+
+inline bool fits(const Binding& binding) { return binding.memory.total() <= binding.target.device.memory_limit_bytes; }
+
 }  // namespace lanefold

@@ -1,1 +1,5 @@
-lanefold_library(hardware SOURCES cpu.cpp device.cpp PUBLIC lanefold_base)
+lanefold_library(hardware
+  SOURCES budget.cpp choice.cpp cpu.cpp cuda_coverage.cpp device.cpp machine.cpp nvml.cpp report.cpp rocm_coverage.cpp
+    system_files.cpp
+  PUBLIC lanefold_base
+  PRIVATE ${CMAKE_DL_LIBS})

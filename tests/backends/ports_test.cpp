@@ -53,7 +53,7 @@ std::set<const Port*> exercised_ports(const Target& target, DType type) {
 }
 
 TEST_P(Ports, CasesReachEveryRowOfTheTable) {
-  const bool hopper = target().device.architecture.starts_with("sm_90");
+  const bool hopper = target().device.runs_sm_90a;
   for (const DType type : kOperandTypes) {
     const std::set<const Port*> exercised = exercised_ports(target(), type);
     for (const Port& port : target().table->ports) {

@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)
 
-set(kernels attention elementwise linear_decode linear_tile logits merge norm packed_matrix rejection rope)
+set(kernels attention elementwise linear_decode linear_tile logits merge norm packed_matrix rejection rope trial)
 list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\1.cu")
 
 lanefold_library(gpu_host SOURCES gpu_backend.cpp staged_batch.cpp PUBLIC lanefold_plan)
@@ -23,6 +23,8 @@ if(CMAKE_CUDA_COMPILER)
 
   lanefold_gpu_library(lanefold_cuda cuda ${kernels} platform/cuda/probe.cpp platform/cuda/runtime.cpp)
   target_link_libraries(lanefold_cuda PRIVATE lanefold_hopper CUDA::cudart_static)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES "," built_for)
+  set_property(SOURCE table.cpp PROPERTY COMPILE_DEFINITIONS LANEFOLD_BUILT_FOR="${built_for}")
   install(TARGETS lanefold_cuda LIBRARY DESTINATION lib/lanefold)
   string(APPEND built ", CUDA (${CMAKE_CUDA_ARCHITECTURES})")
 endif()

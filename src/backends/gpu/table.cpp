@@ -1,4 +1,5 @@
 #include "backends/gpu/kernels/ports.h"
+#include "backends/gpu/kernels/trial.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -14,13 +15,24 @@ std::vector<Port> list_ports() {
   return ports;
 }
 
+Result<std::unique_ptr<Backend>> open_and_try(const Device& device, const Disabled& disabled) {
+  std::unique_ptr<Backend> backend = TRY(GpuBackend::open(device, disabled));
+  if (const Status tried = launch_trial(static_cast<GpuBackend&>(*backend).stream(), device); !tried) {
+    return within(formatted("{} ({}) failed a trial launch of code built for {}", device.id, device.architecture,
+                            LANEFOLD_BUILT_FOR),
+                  tried.error());
+  }
+  return backend;
+}
+
 const std::vector<Port> kPorts = list_ports();
 const BackendTable kTable{.kind = platform_kind(),
                           .ports = kPorts,
                           .features = GpuBackend::kFeatures,
+                          .built_for = LANEFOLD_BUILT_FOR,
                           .probe = probe_devices,
                           .workspace_bytes = staged_batch_capacity,
-                          .open = GpuBackend::open};
+                          .open = open_and_try};
 
 }  // namespace
 

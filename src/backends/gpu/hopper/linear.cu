@@ -129,7 +129,7 @@ CUtensorMap describe_input(const LinearArguments& a, int box_rows) {
 template <int kPanels, int kMinRows>
 struct HopperKernel {
   static bool accepts(const FusedLinear& op, const Site& site) {
-    return site.device->architecture == "sm_90" && !given(op.norm.weight) && site.bucket.rows >= kMinRows;
+    return site.device->runs_sm_90a && !given(op.norm.weight) && site.bucket.rows >= kMinRows;
   }
 
   static void launch(const LinearArguments& a, const GpuCall& call) {

@@ -1,45 +1,30 @@
+// Nothing here may create a context, as cudaSetDevice and cudaMemGetInfo would: one takes hundreds of megabytes.
+
 #include <cuda_runtime_api.h>
 
-#include <algorithm>
-
 #include "backends/gpu/platform/runtime.h"
+#include "hardware/machine.h"
 
 namespace lanefold::gpu {
 namespace {
 
-/// Left out of the memory limit, for the kernels' code, graphs and the rounding of allocations.
-constexpr size_t kDriverReserve = size_t{512} << 20;
-
-Status check(cudaError_t code, std::string_view doing) {
-  if (code == cudaSuccess) return {};
-  return fail(ErrorKind::system, "CUDA failed while {}: {}", doing, cudaGetErrorString(code));
-}
-
 Result<Device> describe(int index) {
   cudaDeviceProp facts{};
-  TRY(check(cudaGetDeviceProperties(&facts, index), "describing a GPU"));
-  Device device{.kind = BackendKind::cuda,
+  if (const cudaError_t code = cudaGetDeviceProperties(&facts, index); code != cudaSuccess) {
+    return fail(ErrorKind::no_device, "CUDA cannot describe cuda:{} ({}); check nvidia-smi", index,
+                cudaGetErrorString(code));
+  }
+  return Device{.kind = BackendKind::cuda,
                 .id = formatted("cuda:{}", index),
                 .index = index,
                 .name = facts.name,
-                .architecture = formatted("sm_{}{}", facts.major, facts.minor),
                 .memory_bytes = facts.totalGlobalMem,
                 .units = facts.multiProcessorCount,
                 .wave_lanes = facts.warpSize,
-                .shared_memory_bytes = static_cast<int>(facts.sharedMemPerBlockOptin)};
-  if (facts.major < 8) {
-    device.unusable = formatted("{} has compute capability {}.{} and lanefold needs 8.0; use --device cpu", device.name,
-                                facts.major, facts.minor);
-    return device;
-  }
-  size_t free = 0;
-  size_t total = 0;
-  const Status opened = check(cudaSetDevice(index), "opening " + device.id).and_then([&] {
-    return check(cudaMemGetInfo(&free, &total), "measuring " + device.id);
-  });
-  if (!opened) device.unusable = opened.error().message;
-  device.memory_limit_bytes = free - std::min(free, kDriverReserve);
-  return device;
+                .shared_memory_bytes = static_cast<int>(facts.sharedMemPerBlockOptin),
+                .compute_capability = ComputeCapability{facts.major, facts.minor},
+                .pci_address = pci_address(facts.pciDomainID, facts.pciBusID, facts.pciDeviceID),
+                .memory_kind = facts.integrated != 0 ? MemoryKind::integrated : MemoryKind::discrete};
 }
 
 }  // namespace
@@ -49,15 +34,13 @@ Result<std::vector<Device>> probe_devices() {
   int count = 0;
   cudaDriverGetVersion(&driver);
   const cudaError_t code = cudaGetDeviceCount(&count);
-  if (driver == 0) return fail(ErrorKind::no_device, "CUDA finds no NVIDIA driver; install one, or use --device cpu");
+  if (driver == 0) return fail(ErrorKind::no_device, "CUDA finds no NVIDIA driver (libcuda.so.1); install one");
   if (code == cudaErrorInsufficientDriver) {
-    return fail(ErrorKind::no_device,
-                "the NVIDIA driver supports CUDA {}.{} and this build needs {}; update it, or use --device cpu",
+    return fail(ErrorKind::no_device, "the NVIDIA driver supports CUDA {}.{} and this build needs {}; update it",
                 driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
   }
   if (code != cudaSuccess || count == 0) {
-    return fail(ErrorKind::no_device,
-                "CUDA finds no GPU ({}); check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu",
+    return fail(ErrorKind::no_device, "CUDA finds no GPU ({}); check nvidia-smi and CUDA_VISIBLE_DEVICES",
                 cudaGetErrorString(code));
   }
   std::vector<Device> devices;

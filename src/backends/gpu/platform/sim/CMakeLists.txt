@@ -8,6 +8,7 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 function(lanefold_sim name target_struct instruction)
   lanefold_gpu_library(lanefold_sim_${name} sim-${name} ${kernels} runtime.cpp)
   target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_SIM_TARGET=${target_struct} LANEFOLD_SIM_${instruction})
+  target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_BUILT_FOR="${name}")
   target_compile_options(lanefold_sim_${name} PRIVATE -fno-strict-aliasing) # kernels view memory in many widths
   target_link_libraries(lanefold_sim_${name} PRIVATE lanefold_sim_block)
 endfunction()
