@@ -114,3 +114,39 @@ need_toolchain() {
   cuda_settings=("-DLANEFOLD_CUDA=$mode" ${nvcc:+"-DCMAKE_CUDA_COMPILER=$nvcc"})
   need toolchain "gxx=$gxx"
 }
+
+# add_hip_headers PREFIX: conda-forge has none, so they are unpacked from the distribution's package, without root.
+# Debian 12 has them only in a version too old to use, hence sid.
+add_hip_headers() (
+  local ID VERSION_CODENAME mirror suite work
+  # shellcheck source=/dev/null
+  source /etc/os-release
+  [[ $ID == debian ]] && suite="sid main" || suite="$VERSION_CODENAME universe"
+  # shellcheck disable=SC2016 # apt expands this
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $VERSION_CODENAME" "Component: main") &&
+    work=$(mktemp -d) && cd "$work" || return
+  trap 'rm -rf "$work"' EXIT
+  mkdir -p lists/partial
+  echo "deb [signed-by=/usr/share/keyrings/$ID-archive-keyring.gpg] ${mirror%%$'\n'*} $suite" >sources.list
+  local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
+    -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work" -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update && "${apt[@]}" download libamdhip64-dev && dpkg -x libamdhip64-dev_*.deb . &&
+    cp -r usr/include/hip "$1/include/" && cp -r usr/share/hip "$1/share/" && touch "$1/.headers"
+)
+
+has_own_rocm() { [[ -n ${ROCM_PATH:-} || -x /opt/rocm/bin/hipconfig ]] || type -P hipconfig >/dev/null; }
+
+# choose_rocm [--all]: sets $rocm_settings for CMake. Without --all, that is the machine's own ROCm, if any, for its own
+# cards. With it, the back end is built for every family of cards, by a compiler that is installed if there is none.
+choose_rocm() {
+  local mode=${LANEFOLD_ROCM:-AUTO}
+  rocm_settings=("-DLANEFOLD_ROCM=$mode" ${ROCM_PATH:+"-DROCM_PATH=$ROCM_PATH"})
+  [[ $mode != OFF && ${1:-} == --all ]] || return 0
+  rocm_settings+=(-DLANEFOLD_ROCM=ON -DLANEFOLD_ROCM_TARGETS=all)
+  has_own_rocm && return
+  [[ $(uname -m) == x86_64 ]] || die "ROCm needs x86-64; set LANEFOLD_ROCM=OFF"
+  need rocm
+  [[ -e $tools/rocm/.headers ]] || add_hip_headers "$tools/rocm" >&2 ||
+    die "HIP's headers could not be fetched, which takes Debian's or Ubuntu's apt; install ROCm, or set LANEFOLD_ROCM=OFF"
+  rocm_settings+=("-DROCM_PATH=$tools/rocm")
+}

@@ -1,7 +1,7 @@
 #pragma once
 
 // Marks a function that GPU kernels share with host code.
-#if defined(__CUDACC__)
+#if defined(__CUDACC__) || defined(__HIP__)
 #define LANEFOLD_PORTABLE __host__ __device__
 #else
 #define LANEFOLD_PORTABLE

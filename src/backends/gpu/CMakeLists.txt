@@ -1,4 +1,5 @@
-include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/Rocm.cmake)
 
 set(kernels attention elementwise linear_decode linear_tile logits merge norm packed_matrix rejection rope trial)
 list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\1.cu")
@@ -29,9 +30,14 @@ if(CMAKE_CUDA_COMPILER)
   string(APPEND built ", CUDA (${CMAKE_CUDA_ARCHITECTURES})")
 endif()
 
+if(rocm_targets)
+  add_subdirectory(platform/hip)
+  string(APPEND built ", ROCm (${rocm_targets})")
+endif()
+
 if(LANEFOLD_TESTS)
   add_subdirectory(platform/sim)
   string(APPEND built ", sim")
 endif()
 
-message(NOTICE "lanefold back ends: ${built}${why_no_cuda}")
+message(NOTICE "lanefold back ends: ${built}${why_no_cuda}${why_no_rocm}")
