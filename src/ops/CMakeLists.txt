@@ -1,4 +1,4 @@
 lanefold_library(ops
-  SOURCES attention.cpp batch.cpp elementwise.cpp linear.cpp norm.cpp op.cpp program.cpp reference.cpp rope.cpp rows.cpp
+  SOURCES attention.cpp batch.cpp bitlinear.cpp elementwise.cpp linear.cpp norm.cpp op.cpp program.cpp reference.cpp rope.cpp rows.cpp
           sample.cpp weight.cpp
-  PUBLIC lanefold_base)
+  PUBLIC lanefold_format)

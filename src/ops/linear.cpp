@@ -8,19 +8,6 @@
 namespace lanefold {
 namespace {
 
-/// The shape rule of both linears. Gives the output.
-ValueId check_linear(Program& program, std::string_view name, const FusedLinear& op, DType type) {
-  const int outputs = program[op.projection.weight].rows();
-  const int inputs = program[op.projection.weight].columns;
-  program.expect(name, op.in, inputs, given(op.norm.weight) ? DType::f32 : program.operand_type());
-  program.expect(name, op.norm.weight, inputs, 1);
-  program.expect(name, op.projection.bias, outputs, 1);
-  program.expect(name, op.up.weight, outputs, inputs);
-  program.expect(name, op.up.bias, outputs, 1);
-  program.expect(name, op.residual, outputs, DType::f32);
-  return program.output(op.out, outputs, type);
-}
-
 std::vector<double> project(Reference& reference, const Projection& projection, std::span<const double> x) {
   const Weight& weight = reference.program()[projection.weight];
   const auto outputs = static_cast<size_t>(weight.rows());
@@ -40,8 +27,20 @@ std::vector<double> project(Reference& reference, const Projection& projection, 
 
 }  // namespace
 
+ValueId check_linear(Program& program, std::string_view name, const FusedLinear& op, DType type, bool rounds_input) {
+  const int outputs = program[op.projection.weight].rows();
+  const int inputs = program[op.projection.weight].columns;
+  program.expect(name, op.in, inputs, rounds_input ? DType::f32 : program.operand_type());
+  program.expect(name, op.norm.weight, inputs, 1);
+  program.expect(name, op.projection.bias, outputs, 1);
+  program.expect(name, op.up.weight, outputs, inputs);
+  program.expect(name, op.up.bias, outputs, 1);
+  program.expect(name, op.residual, outputs, DType::f32);
+  return program.output(op.out, outputs, type);
+}
+
 ValueId record(Program& program, Linear op, DType type) {
-  op.out = check_linear(program, Linear::kName, as_fused(op), type);
+  op.out = check_linear(program, Linear::kName, as_fused(op), type, false);
   program.append(op);
   return op.out;
 }
@@ -49,7 +48,7 @@ ValueId record(Program& program, Linear op, DType type) {
 void evaluate(Reference& reference, const Linear& op) { evaluate(reference, as_fused(op)); }
 
 ValueId record(Program& program, FusedLinear op, DType type) {
-  op.out = check_linear(program, FusedLinear::kName, op, type);
+  op.out = check_linear(program, FusedLinear::kName, op, type, given(op.norm.weight));
   program.append(op);
   return op.out;
 }
@@ -58,6 +57,10 @@ void evaluate(Reference& reference, const FusedLinear& op) {
   std::vector<double> x(reference.all(op.in).begin(), reference.all(op.in).end());
   if (given(op.norm.weight)) apply_norm(reference, op.norm, x);
   reference.round(x, reference.program().operand_type());
+  evaluate_product(reference, op, x);
+}
+
+void evaluate_product(Reference& reference, const FusedLinear& op, std::span<const double> x) {
   const std::vector<double> projected = project(reference, op.projection, x);
   const std::vector<double> up =
       given(op.up.weight) ? project(reference, op.up, x) : std::vector(projected.size(), 1.0);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "ops/elementwise.h"
 #include "ops/norm.h"
 
@@ -42,6 +44,11 @@ ValueId record(Program& program, FusedLinear op, DType type = DType::f32);
 void evaluate(Reference& reference, const FusedLinear& op);
 /// Takes off the norm if there is one, so that a port with only the epilogues can bind the rest; else the epilogues.
 void expand(Program& program, const FusedLinear& op, Bucket bucket);
+
+/// The shape rule of every linear. Gives the output. A linear that rounds its own input takes it as f32.
+ValueId check_linear(Program& program, std::string_view name, const FusedLinear& op, DType type, bool rounds_input);
+/// All that follows the prologue, which gave `x`.
+void evaluate_product(Reference& reference, const FusedLinear& op, std::span<const double> x);
 
 /// Lets one kernel serve both ops.
 inline FusedLinear as_fused(const Linear& op) { return {.in = op.in, .projection = op.projection, .out = op.out}; }

@@ -38,12 +38,15 @@ LANEFOLD_PORTABLE inline float open_unit_interval(uint32_t bits) {
   return static_cast<float>(bits >> 8 | 1) * 0x1p-24F;
 }
 
-/// Element `index` of a seeded weight: uniform, with mean 0 and standard deviation 1.
-LANEFOLD_PORTABLE inline float seeded_number(uint32_t seed, uint32_t index) {
+LANEFOLD_PORTABLE inline uint32_t seeded_bits(uint32_t seed, uint32_t index) {
   uint32_t bits = (index + seed * 0x632be5ab) * 0x9e3779b1;
   bits = (bits ^ bits >> 15) * 0x85ebca6b;
-  bits = (bits ^ bits >> 13) * 0xc2b2ae35;
-  return (open_unit_interval(bits) - 0.5F) * 3.4641016F;
+  return (bits ^ bits >> 13) * 0xc2b2ae35;
+}
+
+/// Element `index` of a seeded weight: uniform, with mean 0 and standard deviation 1.
+LANEFOLD_PORTABLE inline float seeded_number(uint32_t seed, uint32_t index) {
+  return (open_unit_interval(seeded_bits(seed, index)) - 0.5F) * 3.4641016F;
 }
 
 }  // namespace lanefold

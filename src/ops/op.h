@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/attention.h"
+#include "ops/bitlinear.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
@@ -17,7 +18,7 @@ namespace lanefold {
 using Op = std::variant<Embed, SelectRows, Slice,                          //
                         Add, Activate, SoftCap,                            //
                         RmsNorm, LayerNorm, FusedAddRmsNorm,               //
-                        Linear, FusedLinear,                               //
+                        Linear, FusedLinear, QuantizeRows, BitLinear,      //
                         Rotate, KvAppend, FusedRopeQkAppend,               //
                         PagedAttention, AttentionPartial, MergeStates,     //
                         AdjustLogits, AddGumbelNoise, Argmax, SortFilter,  //

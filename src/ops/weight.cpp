@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/file.h"
-#include "ops/noise.h"
+#include "ops/seeded_codes.h"
 
 namespace lanefold {
 namespace {
@@ -44,6 +44,20 @@ void read_row(const WeightPart& part, size_t row, std::span<float> numbers, std:
 
 }  // namespace
 
+void WeightPart::unpack(int row, UnpackedRow& to) const {
+  if (source != Source::seeded) return codec->unpack(row, to);
+  const SeededCodes seeded(to.scheme, seed, deviation);
+  const auto fill = [&](auto& list, auto member) {
+    for (int i = 0; i < std::ssize(list); ++i) list[i] = (seeded.*member)(row, i);
+  };
+  fill(to.codes, &SeededCodes::code);
+  fill(to.scales, &SeededCodes::scale);
+  fill(to.offsets, &SeededCodes::offset);
+  fill(to.block_scales, &SeededCodes::block_scale);
+  fill(to.block_offsets, &SeededCodes::block_offset);
+  to.row_scale = seeded.row_scale(row);
+}
+
 Weight Weight::from_numbers(std::string name, std::vector<float> numbers, int columns) {
   const auto owner = std::make_shared<const std::vector<float>>(std::move(numbers));
   const WeightPart part{.name = std::move(name),
@@ -65,11 +79,23 @@ DType Weight::type() const {
   return std::ranges::all_of(parts, [&](const WeightPart& part) { return part.type == first; }) ? first : DType::f32;
 }
 
+bool Weight::quantized() const {
+  return std::ranges::all_of(parts, [](const WeightPart& part) { return part.format.has_value(); });
+}
+
 void Weight::read_rows(int first, int count, DType as, std::byte* to) const {
   std::vector<float> numbers(columns);
   std::vector<std::byte> stored(numbers.size() * sizeof(float));
   for_each_share(*this, first, count, [&](const WeightPart& part, size_t begin, size_t share) {
+    std::optional<UnpackedRow> unpacked;
+    if (part.format) unpacked.emplace(part.format->scheme, columns);
     for (size_t row = begin; row < begin + share; ++row, to += numbers.size() * size_of(as)) {
+      if (unpacked) {
+        part.unpack(static_cast<int>(row), *unpacked);
+        unpacked->evaluate(numbers);
+        narrow(numbers, as, to);
+        continue;
+      }
       read_row(part, row, numbers, part.type == as ? to : stored.data());
       if (part.type == as) continue;
       widen(part.type, stored.data(), numbers);
@@ -86,6 +112,7 @@ std::vector<float> Weight::read_all() const {
 
 void Weight::release_rows(int first, int count) const {
   for_each_share(*this, first, count, [&](const WeightPart& part, size_t begin, size_t share) {
+    if (part.codec) return part.codec->release(static_cast<int>(begin), static_cast<int>(share));
     // A transposed part's rows are spread over all of its pages, so those go with its last row.
     const bool transposed = part.column_stride != 1;
     if (part.source != WeightPart::Source::mapped || (transposed && begin + share != static_cast<size_t>(part.rows)))

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/numbers.h"
+#include "checkpoint/format.h"
 
 namespace lanefold {
 
@@ -30,6 +32,13 @@ struct WeightPart {
   uint32_t seed = 0;
   float mean = 0;
   float deviation = 0;
+
+  /// Given for a quantised part, which has no `type` or `data`. Unless it is seeded, `codec` reads it.
+  std::optional<Format> format;
+  std::shared_ptr<const Codec> codec;
+
+  /// For a quantised part. `to` was made for its scheme and width. May be called from several threads.
+  void unpack(int row, UnpackedRow& to) const;
 };
 
 /// A matrix [outputs, inputs] that has not been read yet: its parts stacked. A vector is a matrix of one column.
@@ -44,7 +53,10 @@ struct Weight {
   /// The type that its parts share, or f32 if they differ.
   DType type() const;
 
-  /// Writes `count` rows from `first`, row after row, as `as`. May be called from several threads.
+  /// Whether every part is.
+  bool quantized() const;
+
+  /// Writes `count` rows from `first`, row after row, as `as`, whatever their format. May be called from several threads.
   void read_rows(int first, int count, DType as, std::byte* to) const;
   std::vector<float> read_all() const;
 

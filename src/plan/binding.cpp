@@ -64,7 +64,7 @@ void note_rounded_weights(Binding& binding) {
   for (size_t i = 0; i < binding.packings.size(); ++i) {
     const DType stored = binding.packings[i].type;
     for (const WeightPart& part : binding.program.weights()[i].parts) {
-      if (stored != DType::f32 && stored != part.type) ++counts[{part.type, stored}];
+      if (!part.format && stored != DType::f32 && stored != part.type) ++counts[{part.type, stored}];
     }
   }
   for (const auto& [types, count] : counts) {

@@ -55,6 +55,8 @@ struct Layout {
   DType (*stored_type)(const Weight& weight, DType operand_type);
   size_t (*bytes)(const Weight& weight, DType stored_type);
   Status (*pack)(Backend& backend, const Weight& weight, DType stored_type, std::byte* to);
+  /// It holds a quantised weight's own codes, in Scheme::held_bits each, and scales. Otherwise it holds its values.
+  bool keeps_codes = false;
 };
 
 /// One row of a back end's table: a kernel for an op.
