@@ -6,9 +6,11 @@
 namespace lanefold::gpu {
 namespace {
 
-KERNEL(1) trial(int* wave_lanes) {
+constexpr int kThreads = 64;  // a whole wave at either width
+
+KERNEL(kThreads) trial(int* wave_lanes) {
   await_inputs();
-  *wave_lanes = kWaveLanes;
+  if (thread_index() == 0) *wave_lanes = kWaveLanes;
 }
 
 }  // namespace
@@ -16,7 +18,7 @@ KERNEL(1) trial(int* wave_lanes) {
 Status launch_trial(Stream& stream, const Device& device) {
   int wave_lanes = 0;
   std::byte* answer = TRY(stream.allocate(sizeof wave_lanes));
-  stream.launch(trial, {.threads = 1}, reinterpret_cast<int*>(answer));
+  stream.launch(trial, {.threads = kThreads}, reinterpret_cast<int*>(answer));
   stream.copy({answer, sizeof wave_lanes}, reinterpret_cast<std::byte*>(&wave_lanes));
   TRY(stream.finish());
   if (wave_lanes == device.wave_lanes) return {};

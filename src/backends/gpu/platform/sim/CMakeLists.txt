@@ -1,6 +1,6 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
-lanefold_library(sim_block SOURCES block.cpp PUBLIC lanefold_plan PRIVATE Boost::context)
+lanefold_library(sim_block SOURCES block.cpp product.cpp PUBLIC lanefold_plan PRIVATE Boost::context)
 
 # A source's language is set for each folder, so the kernels are host C++ here and CUDA in the folder above.
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)

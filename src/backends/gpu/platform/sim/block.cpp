@@ -5,10 +5,11 @@
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <cstring>
+#include <mutex>
 
 namespace lanefold::gpu::sim {
 
-constinit thread_local Place place;
+constinit Place place;
 
 namespace {
 
@@ -22,25 +23,30 @@ constexpr size_t kCopyBytes = 16;
 class StackPool {
  public:
   static context::stack_context allocate() {
-    if (spare().empty()) return context::protected_fixedsize_stack(size_t{256} << 10).allocate();
-    const context::stack_context stack = spare().back();
-    spare().pop_back();
+    if (spare.empty()) {
+      context::stack_context stack = context::protected_fixedsize_stack(size_t{256} << 10).allocate();
+      const size_t stagger = made++ % 16 * 256;  // or every lane's frame would fall in the same sets of the cache
+      stack.sp = static_cast<std::byte*>(stack.sp) - stagger;
+      stack.size -= stagger;
+      return stack;
+    }
+    const context::stack_context stack = spare.back();
+    spare.pop_back();
     return stack;
   }
-  static void deallocate(context::stack_context& stack) { spare().push_back(stack); }
+  static void deallocate(context::stack_context& stack) { spare.push_back(stack); }
 
  private:
-  static std::vector<context::stack_context>& spare() {
-    static thread_local std::vector<context::stack_context> stacks;
-    return stacks;
-  }
+  static inline std::vector<context::stack_context> spare;
+  static inline size_t made = 0;
 };
 
 struct Meeting {
+  int size = 0;
   int arrived = 0;
   uint32_t site = 0;
   uint64_t held = 0;  // how many have been completed
-  alignas(16) std::array<std::array<std::byte, kMailboxBytes>, 2> mailboxes;
+  alignas(64) std::array<std::array<std::byte, kMailboxBytes>, 2> mailboxes;
 };
 
 struct Copy {
@@ -50,104 +56,126 @@ struct Copy {
 };
 
 struct Lane {
-  context::fiber fiber;  // empty once it has ended
+  context::fiber fiber;  // empty while it runs, and once it has ended
   const Meeting* awaited = nullptr;
   uint64_t awaited_number = 0;
-  std::vector<Copy> copies;
+  std::array<Meeting*, 3> meetings{};  // by Scope
+  int thread = 0;
   int copy_groups = 0;
+  std::vector<Copy> copies;
 
-  bool can_run() const { return fiber && (awaited == nullptr || awaited->held > awaited_number); }
+  bool can_run() const { return awaited->held > awaited_number; }
+  void await(Meeting& meeting) {
+    awaited = &meeting;
+    awaited_number = meeting.held;
+    ++meeting.arrived;
+  }
 };
 
+/// The lanes of one launch. Switching among them is most of sim's cost, so they serve one block after another, and a
+/// lane that must wait switches straight to the next.
 class Block {
  public:
   Block(const Machine& machine, const KernelCall& call, int threads)
-      : machine_(machine), call_(call), lanes_(threads), groups_(threads / 32), waves_(threads / machine.wave_lanes) {}
-
-  /// Gives what went wrong, or null.
-  const char* run() {
-    awaited_inputs_ = false;
-    for (Lane& lane : lanes_) start(lane);
-    for (bool moved = true; moved && fault_ == nullptr;) {
-      moved = false;
-      for (int wave = 0; wave < std::ssize(waves_); ++wave)
-        moved |= run_wave(in_order(wave, static_cast<int>(waves_.size())));
+      : machine_(machine), call_(call), lanes_(threads), groups_(threads / 32), waves_(threads / machine.wave_lanes) {
+    for (int i = 0; i < threads; ++i) {
+      Lane& lane = lanes_[i];
+      lane.thread = in_order(i, threads);
+      lane.meetings = {&groups_[lane.thread / 32], &waves_[lane.thread / machine.wave_lanes], &whole_};
+      for (Meeting* meeting : lane.meetings) ++meeting->size;
+      lane.await(end_);
+      lane.fiber = context::fiber(std::allocator_arg, StackPool(),
+                                  [this](context::fiber&& previous) { return serve_blocks(std::move(previous)); });
     }
-    require(std::ranges::none_of(lanes_, [](const Lane& lane) { return static_cast<bool>(lane.fiber); }),
-            "only some lanes reached a barrier, shuffle or matrix instruction");
+  }
+
+  /// Runs the block at `place`. Gives what went wrong, or null.
+  const char* run(bool is_last) {
+    is_last_ = is_last;
+    awaited_inputs_ = false;
+    end_.arrived = 0;
+    ++end_.held;
+    switch_to(lanes_.front());
+    require(end_.arrived == whole_.size, "only some lanes reached a barrier, shuffle or matrix instruction");
     require(awaited_inputs_, "a block ended without await_inputs()");
     return fault_;
   }
 
-  Lane& lane() { return lanes_[place.thread]; }
+  Lane& lane() { return *current_; }
   int in_order(int index, int count) const { return machine_.reversed ? count - 1 - index : index; }
+  Meeting& meeting(Scope scope) { return *current_->meetings[static_cast<size_t>(scope)]; }
 
-  std::pair<Meeting&, int> meeting_and_size(Scope scope) {
-    switch (scope) {
-      case Scope::group: return {groups_[place.thread / 32], 32};
-      case Scope::wave: return {waves_[place.thread / machine_.wave_lanes], machine_.wave_lanes};
-      case Scope::block: return {whole_, static_cast<int>(lanes_.size())};
-    }
-    __builtin_unreachable();
-  }
-
-  void meet(Scope scope, uint32_t site) {
-    const auto [meeting, size] = meeting_and_size(scope);
+  void meet(Meeting& meeting, uint32_t site) {
     require(meeting.arrived == 0 || meeting.site == site, "lanes wait at different barriers or shuffles");
-    lane().awaited = &meeting;
-    lane().awaited_number = meeting.held;
     meeting.site = site;
-    if (++meeting.arrived == size) {
+    current_->await(meeting);
+    if (meeting.arrived == meeting.size) {
       meeting.arrived = 0;
       ++meeting.held;
     }
-    scheduler_ = std::move(scheduler_).resume();
+    switch_to(next_lane());
   }
 
   void await_inputs() { awaited_inputs_ = true; }
-  void require(bool condition, const char* otherwise) {
-    if (!condition && fault_ == nullptr) fault_ = otherwise;
+  void fault(const char* what) {
+    if (fault_ == nullptr) fault_ = what;
   }
 
  private:
-  void start(Lane& lane) {
-    lane.awaited = nullptr;
-    lane.copies.clear();
-    lane.fiber = context::fiber(std::allocator_arg, StackPool(), [this](context::fiber&& scheduler) {
-      scheduler_ = std::move(scheduler);
+  context::fiber serve_blocks(context::fiber&& previous) {
+    previous_->fiber = std::move(previous);
+    for (;;) {
+      current_->copies.clear();
       call_.run_on_host(call_.kernel, call_.argument.data());
-      return std::move(scheduler_);
-    });
+      current_->await(end_);
+      if (is_last_) return hand_over(next_lane());
+      switch_to(next_lane());
+    }
   }
 
-  /// Runs one wave as far as it can go alone, which is the order that most exposes a missing barrier.
-  bool run_wave(int wave) {
-    bool ever_moved = false;
-    for (bool moved = true; moved; ever_moved |= moved) {
-      moved = false;
-      for (int i = 0; i < machine_.wave_lanes; ++i) {
-        place.thread = wave * machine_.wave_lanes + in_order(i, machine_.wave_lanes);
-        if (Lane& next = lane(); next.can_run()) {
-          next.fiber = std::move(next.fiber).resume();
-          moved = true;
-        }
-      }
+  /// A wave goes round as far as it can alone, which is the order that most exposes a missing barrier.
+  Lane& next_lane() {
+    const size_t index = current_ - lanes_.data();
+    const size_t last = machine_.wave_lanes - 1;
+    for (size_t step = 1; step <= last + 1; ++step) {
+      if (Lane& next = lanes_[(index & ~last) | ((index + step) & last)]; next.can_run()) return next;
     }
-    return ever_moved;
+    for (size_t step = 1; step < lanes_.size() && fault_ == nullptr; ++step) {
+      if (Lane& next = lanes_[((index | last) + step) % lanes_.size()]; next.can_run()) return next;
+    }
+    return host_;
+  }
+
+  context::fiber hand_over(Lane& next) {
+    previous_ = std::exchange(current_, &next);
+    place.thread = next.thread;
+    return std::move(next.fiber);
+  }
+
+  void switch_to(Lane& next) {
+    if (&next == current_) return;
+    context::fiber previous = hand_over(next).resume();
+    previous_->fiber.swap(previous);
   }
 
   const Machine& machine_;
   const KernelCall& call_;
-  context::fiber scheduler_;
-  std::vector<Lane> lanes_;
+  Lane host_;                // the caller of run()
+  std::vector<Lane> lanes_;  // in the order in which they run
+  Lane* current_ = &host_;
+  Lane* previous_ = nullptr;
   std::vector<Meeting> groups_;
   std::vector<Meeting> waves_;
   Meeting whole_;
+  Meeting end_;  // where lanes wait for the next block
+  bool is_last_ = false;
   bool awaited_inputs_ = false;
   const char* fault_ = nullptr;
 };
 
-constinit thread_local Block* running = nullptr;
+// One kernel runs at a time, since a thread-local in a loaded library costs a call at every use.
+std::mutex launching;
+constinit Block* running = nullptr;
 
 }  // namespace
 
@@ -160,6 +188,7 @@ Status run_kernel(const Machine& machine, const KernelCall& call, const LaunchSh
                 "sim: the target cannot launch {} by {} by {} blocks of {} threads and {} shared bytes", grid.x, grid.y,
                 grid.z, shape.threads, shape.shared_bytes);
   }
+  const std::scoped_lock lock(launching);
   const auto block = std::make_unique<Block>(machine, call, shape.threads);
   std::vector<std::byte> shared(shape.shared_bytes);
   running = block.get();
@@ -168,15 +197,15 @@ Status run_kernel(const Machine& machine, const KernelCall& call, const LaunchSh
     const int index = block->in_order(i, count);
     std::ranges::fill(shared, std::byte{0xff});
     place = {0, {index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y}, grid, shared.data()};
-    if (const char* fault = block->run()) return fail(ErrorKind::system, "sim: {}", fault);
+    if (const char* what = block->run(i == count - 1)) return fail(ErrorKind::system, "sim: {}", what);
   }
   return {};
 }
 
-void meet(Scope scope, uint32_t site) { running->meet(scope, site); }
+void meet(Scope scope, uint32_t site) { running->meet(running->meeting(scope), site); }
 
 void* mailbox(Scope scope) {
-  Meeting& meeting = running->meeting_and_size(scope).first;
+  Meeting& meeting = running->meeting(scope);
   return meeting.mailboxes[meeting.held % 2].data();
 }
 
@@ -200,6 +229,6 @@ void await_copies(int pending_groups) {
 }
 
 void await_inputs() { running->await_inputs(); }
-void require(bool condition, const char* otherwise) { running->require(condition, otherwise); }
+void fault(const char* what) { running->fault(what); }
 
 }  // namespace lanefold::gpu::sim

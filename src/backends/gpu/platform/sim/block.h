@@ -27,7 +27,7 @@ struct Place {
   Grid blocks;
   std::byte* shared = nullptr;  // full of NaN at first
 };
-extern constinit thread_local Place place;
+extern constinit Place place;
 
 enum class Scope { group, wave, block };  // a group is 32 lanes
 
@@ -35,7 +35,7 @@ enum class Scope { group, wave, block };  // a group is 32 lanes
 void meet(Scope scope, uint32_t site);
 
 /// Where lanes put what they hand one another at their next meet(). It can be read until the meet() after that.
-constexpr size_t kMailboxBytes = 2048;
+constexpr size_t kMailboxBytes = 2112;
 void* mailbox(Scope scope);
 
 /// The destination holds NaN until the copy is awaited, so that a missing wait shows. A null `from` gives zeros.
@@ -44,7 +44,11 @@ void commit_copies();
 void await_copies(int pending_groups);
 
 void await_inputs();
-/// Fails the launch unless `condition` holds.
-void require(bool condition, const char* otherwise);
+
+/// Fails the launch.
+void fault(const char* what);
+inline void require(bool condition, const char* otherwise) {
+  if (!condition) fault(otherwise);
+}
 
 }  // namespace lanefold::gpu::sim

@@ -70,11 +70,11 @@ template <DType kType>
 [[gnu::noinline]] void multiply_add(Sums& sums, const Left& left, const Right& right) {
   sim::Product& whole = sim::Product::of_wave();
   sim::for_each_held([&](int i, int row, int column) {
-    whole.a[row][column] = from_half(kType, left.at[i]);
-    whole.b[row][column] = from_half(kType, right.at[i]);
+    whole.a[row][column] = left.at[i];
+    whole.b[row][column] = right.at[i];
   });
-  sync_wave();
-  sim::for_each_held([&](int i, int row, int column) { sums.at[i] += whole.at(row, column); });
+  whole.meet_and_multiply(kType);
+  sim::for_each_held([&](int i, int row, int column) { sums.at[i] += whole.result[row][column]; });
 }
 
 }  // namespace lanefold::gpu

@@ -1,28 +1,31 @@
 #pragma once
 
 #include "backends/gpu/platform/sim/block.h"
+#include "base/numbers.h"
 
 namespace lanefold::gpu::sim {
 
-/// The operands of a matrix instruction, which the lanes of a wave put together before they meet.
+/// A matrix instruction, whose operands the lanes of a wave put together.
 struct Product {
-  float a[16][16];
-  float b[16][16];
+  uint16_t a[16][16];
+  uint16_t b[16][16];
+  float result[16][16];  // a · bᵀ
+  bool multiplied;
 
   static Product& of_wave() {
     static_assert(sizeof(Product) <= kMailboxBytes);
     return *static_cast<Product*>(mailbox(Scope::wave));
   }
 
-  /// One number of a · bᵀ.
-  float at(int a_row, int b_row) const {
-    float quarters[4] = {};  // four chains, which the compiler turns into one vector
-#pragma GCC unroll 4
-    for (int k = 0; k < 16; k += 4) {
-      for (int j = 0; j < 4; ++j) quarters[j] += a[a_row][k + j] * b[b_row][k + j];
-    }
-    return (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+  /// Waits for the other lanes' operands. The first to go on multiplies for all.
+  void meet_and_multiply(DType type) {
+    multiplied = false;
+    meet(Scope::wave, 0);
+    if (!multiplied) multiply(type);
   }
+
+ private:
+  void multiply(DType type);
 };
 
 }  // namespace lanefold::gpu::sim

@@ -19,8 +19,8 @@ struct Sm80 {
   using Layout = MmaLayout;
 };
 
-/// In C = A Bᵀ, lane l holds of row l % 16 of A and of B the columns operand_column(l / 16, k), and its result i is
-/// C[result_row(l / 16, i)][l % 16].
+/// In C = A Bᵀ, lane l holds of row l % 16 of A and of B the columns from first_operand_column(l / 16), and its
+/// result i is C[result_row(l / 16, i)][l % 16].
 template <int kLanes>
 struct Amd {
   static constexpr BackendKind kKind = BackendKind::rocm;
@@ -32,21 +32,21 @@ struct Amd {
 struct Gfx1151 : Amd<32> {
   static constexpr std::string_view kName = "gfx1151";
   using Layout = Rdna3Layout;
-  static constexpr int operand_column(int /*part*/, int k) { return k; }
+  static constexpr int first_operand_column(int /*part*/) { return 0; }
   static constexpr int result_row(int part, int i) { return 2 * i + part; }
 };
 
 struct Gfx1201 : Amd<32> {
   static constexpr std::string_view kName = "gfx1201";
   using Layout = Rdna4Layout;
-  static constexpr int operand_column(int part, int k) { return 8 * part + k; }
+  static constexpr int first_operand_column(int part) { return 8 * part; }
   static constexpr int result_row(int part, int i) { return 8 * part + i; }
 };
 
 struct Gfx942 : Amd<64> {
   static constexpr std::string_view kName = "gfx942";
   using Layout = CdnaLayout;
-  static constexpr int operand_column(int part, int k) { return 4 * part + k; }
+  static constexpr int first_operand_column(int part) { return 4 * part; }
   static constexpr int result_row(int part, int i) { return 4 * part + i; }
 };
 
