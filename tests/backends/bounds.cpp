@@ -15,10 +15,6 @@ using Errors = std::vector<double>;
 /// The relative error of a few f32 operations around one call of exp, log, tanh, erf, sin or cos.
 constexpr double kFunctionError = 0x1p-20;
 
-/// The error of an f32 sum in any order, relative to the sum of its terms' magnitudes. Rounding errors grow as the root
-/// of their number, and each is given a whole unit in the last place, since matrix instructions truncate.
-double sum_error(size_t terms) { return (std::sqrt(static_cast<double>(terms)) + 8) * 0x1p-23; }
-
 /// The gap between the numbers of `type` near `number`.
 double spacing(DType type, double number) {
   const int fraction_bits = type == DType::f16 ? 10 : type == DType::bf16 ? 7 : 23;
@@ -36,12 +32,6 @@ Errors relative_errors(std::span<const double> numbers, double share) {
   std::ranges::transform(numbers, errors.begin(), [&](double number) { return share * std::abs(number); });
   return errors;
 }
-
-/// A number and how far a port's may be from it.
-struct Inexact {
-  double value = 0;
-  double error = 0;
-};
 
 Inexact gated(Activation activation, Inexact x, Inexact up) {
   const double value = activate(activation, x.value);
@@ -91,58 +81,6 @@ Errors errors_of(Reference& reference, const LayerNorm& op, ValueId out) {
     }
   }
   return errors;
-}
-
-/// What a linear multiplies. A normed number that lies within its error of a tie may be rounded either way.
-std::vector<Inexact> multiplicands(Reference& reference, const FusedLinear& op) {
-  std::vector<double> x(reference.all(op.in).begin(), reference.all(op.in).end());
-  if (given(op.norm.weight)) apply_norm(reference, op.norm, x);
-  const double share = given(op.norm.weight) ? sum_error(reference.program()[op.in].width) : 0;
-  const auto rounded = [&](double number) {
-    return round_to(reference.program().operand_type(), static_cast<float>(number));
-  };
-  std::vector<Inexact> numbers(x.size());
-  std::ranges::transform(x, numbers.begin(), [&](double number) {
-    return Inexact{rounded(number), std::abs(rounded(number * (1 + share)) - rounded(number * (1 - share)))};
-  });
-  return numbers;
-}
-
-std::vector<Inexact> projected(Reference& reference, const Projection& projection, std::vector<Inexact> x) {
-  const Weight& weight = reference.program()[projection.weight];
-  const auto inputs = static_cast<size_t>(weight.columns);
-  const auto outputs = static_cast<size_t>(weight.rows());
-  const std::vector<float> weights = weight.read_all();
-  const std::vector<float> bias =
-      given(projection.bias) ? reference.vector(projection.bias) : std::vector<float>(outputs);
-  const double share = sum_error(inputs);
-  for (Inexact& number : x) number.error += share * std::abs(number.value);
-  std::vector<Inexact> sums(x.size() / inputs * outputs);
-  for (size_t i = 0; i < sums.size(); ++i) {
-    const Inexact* row = &x[i / outputs * inputs];
-    const float* w = &weights[i % outputs * inputs];
-    Inexact sum{bias[i % outputs], share * std::abs(bias[i % outputs])};
-    for (size_t k = 0; k < inputs; ++k) {
-      sum.value += row[k].value * w[k];
-      sum.error += row[k].error * std::abs(w[k]);
-    }
-    sums[i] = sum;
-  }
-  return sums;
-}
-
-Errors errors_of(Reference& reference, const FusedLinear& op, ValueId /*out*/) {
-  const std::vector<Inexact> x = multiplicands(reference, op);
-  const std::vector<Inexact> gates = projected(reference, op.projection, x);
-  const std::vector<Inexact> ups =
-      given(op.up.weight) ? projected(reference, op.up, x) : std::vector(gates.size(), Inexact{1});
-  Errors errors(gates.size());
-  for (size_t i = 0; i < errors.size(); ++i) errors[i] = gated(op.activation, gates[i], ups[i]).error;
-  return errors;
-}
-
-Errors errors_of(Reference& reference, const Linear& op, ValueId out) {
-  return errors_of(reference, as_fused(op), out);
 }
 
 /// A rotation keeps each pair's length, so no term exceeds twice the largest result in its head.
@@ -292,20 +230,79 @@ Errors errors_of(Reference& reference, const TokenLogprob& op, ValueId out) {
   return errors;
 }
 
+template <class OpType>
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& /*arithmetic*/, const OpType& op, ValueId out) {
+  const Errors errors = errors_of(reference, op, out);
+  std::vector<Inexact> numbers;
+  for (const double number : reference.all(out)) {
+    numbers.push_back({number, numbers.size() < errors.size() ? errors[numbers.size()] : 0});
+  }
+  return numbers;
+}
+
+bool has_codes(const Program& program, WeightId id) {
+  return given(id) && std::ranges::any_of(program[id].parts, [](const WeightPart& part) { return !!part.format; });
+}
+
+std::vector<Inexact> product(Reference& reference, const Arithmetic& arithmetic, const FusedLinear& op,
+                             const std::vector<Inexact>& x, bool quantized_already = false) {
+  const auto project = [&](const Projection& projection) {
+    std::vector<Inexact> factors = x;
+    if (!quantized_already) quantize_for(reference, arithmetic, projection.weight, factors);
+    return projected(reference, arithmetic, projection, factors);
+  };
+  std::vector<Inexact> numbers = project(op.projection);
+  const std::vector<Inexact> ups = given(op.up.weight) ? project(op.up) : std::vector(numbers.size(), Inexact{1});
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = gated(op.activation, numbers[i], ups[i]);
+    if (given(op.residual)) numbers[i].value += reference.all(op.residual)[i];
+  }
+  return numbers;
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const FusedLinear& op,
+                                ValueId out) {
+  std::vector<Inexact> numbers = product(reference, arithmetic, op, multiplicands(reference, op));
+  if (has_codes(reference.program(), op.projection.weight) || has_codes(reference.program(), op.up.weight)) {
+    return numbers;
+  }
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i].value = reference.all(out)[i];
+  return numbers;
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const Linear& op, ValueId out) {
+  return numbers_of(reference, arithmetic, as_fused(op), out);
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const BitLinear& op,
+                                ValueId /*out*/) {
+  const bool rounds = arithmetic.rounds_quotients;
+  return product(reference, arithmetic, op.linear, multiplicands(reference, op, rounds), !rounds);
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& /*arithmetic*/, const QuantizeRows& op,
+                                ValueId out) {
+  std::vector<Inexact> numbers = multiplicands(reference, BitLinear{{.in = op.in}}, true);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i].value = reference.all(out)[i];
+  return numbers;
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const Embed& op, ValueId out) {
+  return has_codes(reference.program(), op.table) ? embedded(reference, arithmetic, op)
+                                                  : numbers_of<Embed>(reference, arithmetic, op, out);
+}
+
 }  // namespace
 
-std::vector<double> bounds_of(Reference& reference, const Op& op, ValueId out) {
-  const std::span<const double> expected = reference.all(out);
-  if (expected.empty()) return {};
-  std::vector<double> bounds =
-      std::visit([&](const auto& arguments) { return errors_of(reference, arguments, out); }, op);
-  bounds.resize(expected.size());
-  for (size_t i = 0; i < bounds.size(); ++i) {
-    if (!std::isfinite(expected[i])) bounds[i] = 0;
+std::vector<Inexact> expected_of(Reference& reference, const Arithmetic& arithmetic, const Op& op, ValueId out) {
+  std::vector<Inexact> numbers =
+      std::visit([&](const auto& arguments) { return numbers_of(reference, arithmetic, arguments, out); }, op);
+  for (auto& [value, error] : numbers) {
+    if (!std::isfinite(value)) error = 0;
     // The port and the reference each round by half a gap.
-    if (bounds[i] > 0) bounds[i] += spacing(reference.program()[out].type, std::abs(expected[i]) + bounds[i]);
+    if (error > 0) error += spacing(reference.program()[out].type, std::abs(value) + error);
   }
-  return bounds;
+  return numbers;
 }
 
 }  // namespace lanefold

@@ -2,12 +2,13 @@
 
 #include <vector>
 
-#include "ops/reference.h"
+#include "backends/products.h"
 
 namespace lanefold {
 
-/// How far each number of `out`, which `op` writes, may lie from the reference's after the step that it has just run.
-/// Each bound follows from the arithmetic that a port may use. A bound of 0 asks for the same number.
-std::vector<double> bounds_of(Reference& reference, const Op& op, ValueId out);
+/// Each number of `out`, which `op` writes, after the step that the reference has just run, and how far a port's may
+/// lie from it. Each bound follows from the arithmetic that a port may use. A bound of 0 asks for the same number. The
+/// numbers are the reference's own, except that quantised products have their factors rounded as `arithmetic` says.
+std::vector<Inexact> expected_of(Reference& reference, const Arithmetic& arithmetic, const Op& op, ValueId out);
 
 }  // namespace lanefold

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/formats.h"
 #include "ops/noise.h"
 
 namespace lanefold {
@@ -12,11 +13,16 @@ namespace {
 WeightPart random_part(Random& random, int rows, int columns, Storage storage) {
   const float deviation = 1 / std::sqrt(static_cast<float>(columns));
   WeightPart part{.name = "matrix", .type = storage.type, .rows = rows};
+  if (storage.scheme) part.format = format_with(*storage.scheme);
   if (storage.seeded) {
     part.source = WeightPart::Source::seeded;
     part.seed = random.bits();
     part.mean = deviation / 8;
     part.deviation = deviation;
+    return part;
+  }
+  if (storage.scheme) {
+    part.codec = random_codec(random, *storage.scheme, rows, columns, deviation);
     return part;
   }
   // Lines are padded and start at an odd address, as a slice of a file's tensor may.
@@ -64,7 +70,8 @@ Weight random_matrix(Random& random, int rows, int columns, std::span<const Stor
   Weight weight{.columns = columns};
   const auto parts = static_cast<int>(storages.size());
   for (int i = 0; i < parts; ++i) {
-    weight.parts.push_back(random_part(random, rows * (i + 1) / parts - rows * i / parts, columns, storages[i]));
+    const int count = storages[i].rows > 0 ? storages[i].rows : (rows - weight.rows()) / (parts - i);
+    weight.parts.push_back(random_part(random, count, columns, storages[i]));
   }
   return weight;
 }

@@ -2,6 +2,7 @@
 
 // Seeded numbers, weights and batches.
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -37,10 +38,12 @@ struct Storage {
   DType type = DType::f32;
   bool transposed = false;
   bool seeded = false;
+  std::optional<Scheme> scheme;  // one of test_formats()
+  int rows = 0;                  // 0 for an even share of those that are left
 };
 
-/// A matrix with one part for each storage, scaled to keep its outputs near 1. Unless they are seeded, its numbers are
-/// exact in both f16 and bf16, so it does not matter whether a back end rounds them.
+/// A matrix with one part for each storage, scaled to keep its outputs near 1. Unless they are seeded or quantised,
+/// its numbers are exact in both f16 and bf16, so it does not matter whether a back end rounds them.
 Weight random_matrix(Random& random, int rows, int columns, std::span<const Storage> storages);
 WeightId add_matrix(Program& program, Random& random, int rows, int columns);
 WeightId add_vector(Program& program, Random& random, int size, float mean = 0);

@@ -1,59 +1,8 @@
 #include "backends/cases.h"
+#include "backends/linear_case.h"
 
 namespace lanefold {
 namespace {
-
-struct LinearShape {
-  int outputs = 37;
-  int inputs = 264;
-  std::vector<int> row_counts{1, 5, 19};
-  bool norm = false;
-  bool bias = false;
-  Activation activation = Activation::none;
-  bool up = false;
-  bool residual = false;
-  DType out = DType::f32;
-  std::vector<Storage> storages;  // empty for one part of the operand type
-  bool fused = true;
-};
-
-std::string describe(const LinearShape& shape) {
-  std::string name = formatted("{} by {} to {}", shape.outputs, shape.inputs, name_of(shape.out));
-  if (shape.norm) name += ", norm";
-  if (shape.bias) name += ", bias";
-  if (shape.activation != Activation::none) name += formatted(", activation {}", static_cast<int>(shape.activation));
-  if (shape.up) name += ", up";
-  if (shape.residual) name += ", residual";
-  for (const Storage& storage : shape.storages) {
-    name += formatted(", {}{} part", storage.seeded ? "seeded " : "", name_of(storage.type));
-    if (storage.transposed) name += " transposed";
-  }
-  return name;
-}
-
-Case linear_case(DType type, LinearShape shape) {
-  Random random(shape.outputs * shape.inputs + static_cast<int>(shape.activation));
-  Case c{describe(shape), Program(type), plain_steps(random, shape.row_counts)};
-  c.may_be_refused = shape.inputs % 8 != 0 || (shape.out != DType::f32 && shape.out != type);
-  if (shape.storages.empty()) shape.storages = {{type}};
-  Program& program = c.program;
-  const auto projection = [&] {
-    return Projection{program.add(random_matrix(random, shape.outputs, shape.inputs, shape.storages)),
-                      shape.bias ? add_vector(program, random, shape.outputs) : WeightId::none};
-  };
-  FusedLinear op{.in = program.input(shape.inputs, shape.norm ? DType::f32 : type),
-                 .projection = projection(),
-                 .activation = shape.activation};
-  if (shape.norm) op.norm = add_norm(program, random, shape.inputs, shape.residual ? 1 : 0);
-  if (shape.up) op.up = projection();
-  if (shape.residual) op.residual = program.input(shape.outputs);
-  if (shape.fused) {
-    record(program, op, shape.out);
-  } else {
-    record(program, Linear{op.in, op.projection}, shape.out);
-  }
-  return c;
-}
 
 Case tied_table_case(DType type) {
   constexpr int kVocabulary = 277;

@@ -31,6 +31,10 @@ TEST_P(Ports, Norms) { check_family(target(), norm_cases); }
 TEST_P(Ports, LinearShapes) { check_family(target(), linear_shape_cases); }
 TEST_P(Ports, LinearFusions) { check_family(target(), linear_fusion_cases); }
 TEST_P(Ports, LinearWeights) { check_family(target(), linear_weight_cases); }
+TEST_P(Ports, QuantizedFormats) { check_family(target(), quantized_format_cases); }
+TEST_P(Ports, QuantizedShapes) { check_family(target(), quantized_shape_cases); }
+TEST_P(Ports, QuantizedMixtures) { check_family(target(), quantized_mixture_cases); }
+TEST_P(Ports, BitLinear) { check_family(target(), bitlinear_cases); }
 TEST_P(Ports, Rope) { check_family(target(), rope_cases); }
 TEST_P(Ports, Attention) { check_family(target(), attention_cases); }
 TEST_P(Ports, AttentionParts) { check_family(target(), attention_part_cases); }
@@ -39,8 +43,10 @@ TEST_P(Ports, Samplers) { check_family(target(), sampler_cases); }
 /// The ports that the tests above run.
 std::set<const Port*> exercised_ports(const Target& target, DType type) {
   std::set<const Port*> exercised;
-  for (const Family family : {row_cases, elementwise_cases, norm_cases, linear_shape_cases, linear_fusion_cases,
-                              linear_weight_cases, rope_cases, attention_cases, attention_part_cases, sampler_cases}) {
+  for (const Family family :
+       {row_cases, elementwise_cases, norm_cases, linear_shape_cases, linear_fusion_cases, linear_weight_cases,
+        quantized_format_cases, quantized_shape_cases, quantized_mixture_cases, bitlinear_cases, rope_cases,
+        attention_cases, attention_part_cases, sampler_cases}) {
     for (const Case& c : cases_for(target, family, type)) {
       walk_bindings(target, c, [&](const Binding& binding, const std::vector<bool>& /*fresh*/) {
         for (const Batch& step : std::span(c.steps).subspan(c.filling_steps)) {

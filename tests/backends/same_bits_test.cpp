@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backends/devices.h"
+#include "backends/formats.h"
 #include "backends/inputs.h"
 #include "backends/transformer.h"
 #include "backends/walk.h"
@@ -162,6 +163,17 @@ TEST_P(SameBits, AloneAndInABatch) {
   for (const DType type : kOperandTypes) {
     expect_batches_agree(target(), Transformer(type, {.samples = type == DType::f16}), 40);
   }
+}
+
+TEST_P(SameBits, InAQuantizedModel) {
+  const Transformer nested(DType::f16, {.hidden = 256, .query_heads = 4, .mlp = 256, .vocabulary = 35, .scheme = kQ4K});
+  const Transformer ternary(DType::bf16, {.vocabulary = 35, .scheme = kTernary, .bitlinear = true});
+  for (const Transformer* model : {&nested, &ternary}) {
+    const std::vector<int> lengths{simulated() ? 20 : 140, 9, 5, 2};
+    const Outcome alone = serve(target(), *model, {lengths, {lengths.front()}, false});
+    EXPECT_TRUE(same_bits(alone, serve(target(), *model, {lengths, {1, 7, 1, 3}})));
+  }
+  expect_ports_agree(target(), nested, {{simulated() ? 22 : 140}, {1, 3, 18, 118}});
 }
 
 TEST_P(SameBits, AcrossThreadCounts) {

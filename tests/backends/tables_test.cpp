@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/devices.h"
+#include "backends/formats.h"
 #include "backends/loader.h"
 #include "backends/transformer.h"
 #include "plan/binding.h"
@@ -13,9 +14,11 @@ namespace lanefold {
 namespace {
 
 Program with_every_fused_op(DType type) {
-  Transformer model(type, {.samples = true});
+  Transformer model(type, {.samples = true, .scheme = kTernary, .bitlinear = true});
+  Random random(1);
   const Norm norm{model.program.add(Weight::from_numbers("norm", std::vector<float>(model.shape.hidden, 1)))};
   record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, norm});
+  record(model.program, FusedLinear{model.hidden, norm, {add_matrix(model.program, random, 8, model.shape.hidden)}});
   return model.program;
 }
 

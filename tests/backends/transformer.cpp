@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/formats.h"
 #include "backends/inputs.h"
 
 namespace lanefold {
@@ -13,12 +14,13 @@ class Recorder {
   Recorder(Program& program, const TransformerShape& shape) : program_(program), shape_(shape) {}
 
   Projection projection(int outputs, int inputs, bool bias = false) {
-    const WeightPart part{.name = "matrix",
-                          .source = WeightPart::Source::seeded,
-                          .type = program_.operand_type(),
-                          .rows = outputs,
-                          .seed = random_.bits(),
-                          .deviation = 1 / std::sqrt(static_cast<float>(inputs))};
+    WeightPart part{.name = "matrix",
+                    .source = WeightPart::Source::seeded,
+                    .type = program_.operand_type(),
+                    .rows = outputs,
+                    .seed = random_.bits(),
+                    .deviation = 1 / std::sqrt(static_cast<float>(inputs))};
+    if (shape_.scheme) part.format = format_with(*shape_.scheme);
     return {program_.add(Weight{{part}, inputs}), bias ? add_vector(program_, random_, outputs) : WeightId::none};
   }
 
@@ -27,11 +29,11 @@ class Recorder {
   ValueId attention(ValueId x, bool unusual) {
     const int size = shape_.head_size;
     const int width = (shape_.query_heads + 2 * shape_.kv_heads) * size;
-    FusedRopeQkAppend append{.qkv = record(program_, FusedLinear{x, norm(shape_.hidden, unusual),
-                                                                 projection(width, shape_.hidden, unusual)}),
-                             .query_heads = shape_.query_heads,
-                             .rope = {add_frequencies(program_, unusual ? size / 4 : size / 2), unusual},
-                             .cache = program_.add(Cache{shape_.kv_heads, size})};
+    FusedRopeQkAppend append{
+        .qkv = begin_block({x, norm(shape_.hidden, unusual), projection(width, shape_.hidden, unusual)}),
+        .query_heads = shape_.query_heads,
+        .rope = {add_frequencies(program_, unusual ? size / 4 : size / 2), unusual},
+        .cache = program_.add(Cache{shape_.kv_heads, size})};
     PagedAttention attend{.scoring = {append.cache, shape_.query_heads, 1 / std::sqrt(static_cast<float>(size))}};
     if (unusual) {
       append.query_norm = norm(size);
@@ -50,12 +52,16 @@ class Recorder {
     const FusedLinear gate{x, norm(shape_.hidden, unusual), projection(shape_.mlp, shape_.hidden, unusual),
                            unusual ? Activation::gelu_tanh : Activation::silu,
                            projection(shape_.mlp, shape_.hidden, unusual)};
-    return record(program_, FusedLinear{.in = record(program_, gate, program_.operand_type()),
+    return record(program_, FusedLinear{.in = begin_block(gate, program_.operand_type()),
                                         .projection = projection(shape_.hidden, shape_.mlp, unusual),
                                         .residual = x});
   }
 
  private:
+  ValueId begin_block(const FusedLinear& op, DType type = DType::f32) {
+    return shape_.bitlinear ? record(program_, BitLinear{op}, type) : record(program_, op, type);
+  }
+
   Program& program_;
   TransformerShape shape_;
   Random random_{3};

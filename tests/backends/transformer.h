@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ops/batch.h"
@@ -15,6 +16,8 @@ struct TransformerShape {
   int mlp = 264;
   int vocabulary = 99;
   bool samples = false;
+  std::optional<Scheme> scheme;  // of every matrix
+  bool bitlinear = false;        // for the linears that begin a block
 };
 
 /// Two layers with seeded weights. The first is like Llama's; the second has all that other families add.

@@ -18,8 +18,7 @@ constexpr int kMostFailuresShown = 6;  // in one test
 struct Expected {
   std::string_view op;
   ValueId id;
-  std::vector<double> numbers;
-  std::vector<double> bounds;
+  std::vector<Inexact> numbers;
 };
 
 /// What one step is given and what it must give.
@@ -45,7 +44,7 @@ Batch only_filling(Batch batch) {
   return batch;
 }
 
-std::vector<Trial> prepare_trials(const Case& c) {
+std::vector<Trial> prepare_trials(const Case& c, const Arithmetic& arithmetic) {
   Random random(7);
   Reference reference(c.program, Reference::Rounding::as_declared);
   std::vector<Trial> trials(c.steps.size());
@@ -63,10 +62,8 @@ std::vector<Trial> prepare_trials(const Case& c) {
     reference.run(c.steps[step]);
     for (const Op& op : c.program.ops()) {
       for (const ValueId id : operands_of(op).writes) {
-        const std::span<const double> numbers = reference.all(id);
-        if (numbers.empty()) continue;
-        trials[step].outputs.push_back(
-            {kind_of(op).name, id, {numbers.begin(), numbers.end()}, bounds_of(reference, op, id)});
+        if (reference.all(id).empty()) continue;
+        trials[step].outputs.push_back({kind_of(op).name, id, expected_of(reference, arithmetic, op, id)});
       }
     }
   }
@@ -78,12 +75,12 @@ std::string differences(const Expected& expected, std::span<const float> numbers
   std::string shown;
   int count = 0;
   for (size_t i = 0; i < numbers.size(); ++i) {
-    const double wanted = expected.numbers[i];
+    const auto [wanted, bound] = expected.numbers[i];
     const bool free = std::isnan(wanted);  // Reference::kAnything
-    if (free || numbers[i] == wanted || std::abs(numbers[i] - wanted) <= expected.bounds[i]) continue;
+    if (free || numbers[i] == wanted || std::abs(numbers[i] - wanted) <= bound) continue;
     if (++count > kMostNumbersShown) continue;
     shown += formatted("\n  row {}, column {}: {} where the reference has {:.9g}, bound {:.3g}", i / width, i % width,
-                       numbers[i], wanted, expected.bounds[i]);
+                       numbers[i], wanted, bound);
   }
   if (count == 0) return {};
   return formatted("{} of the {} numbers of {} (value {}) are wrong{}", count, numbers.size(), expected.op,
@@ -158,11 +155,13 @@ void walk_bindings(const Target& target, const Case& c, const BindingVisitor& vi
 }
 
 void check_case(const Target& target, const Case& c) {
-  std::vector<Trial> trials;
+  std::map<Arithmetic, std::vector<Trial>> prepared;
   const bool keeps_state = !c.program.caches().empty();
   walk_bindings(target, c, [&](const Binding& binding, const std::vector<bool>& fresh) {
     if (shown_enough()) return;
-    if (trials.empty()) trials = prepare_trials(c);
+    const Arithmetic arithmetic(binding);
+    std::vector<Trial>& trials = prepared[arithmetic];
+    if (trials.empty()) trials = prepare_trials(c, arithmetic);
     const std::unique_ptr<Plan> plan = must(Plan::load(binding));
     for (size_t step = 0; step < trials.size(); ++step) {
       if (!keeps_state && !fresh[step]) continue;

@@ -55,8 +55,9 @@ Program expanded(const Program& original, std::string_view name, Bucket bucket) 
 }
 
 TEST(Expansions, EqualTheirFusedOpsOnTheReference) {
-  Transformer model(DType::f16,
-                    {.hidden = 24, .head_size = 8, .kv_heads = 2, .query_heads = 4, .mlp = 40, .samples = true});
+  Transformer model(
+      DType::f16,
+      {.hidden = 24, .head_size = 8, .kv_heads = 2, .query_heads = 4, .mlp = 40, .samples = true, .bitlinear = true});
   Random random(1);
   record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, add_norm(model.program, random, 24, 1)});
   const Batch batch = steps_of({.lengths = {290, 3, 20}, .chunks = {290}, .output_stride = 9}, 99).batches.front();

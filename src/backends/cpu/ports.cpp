@@ -75,6 +75,7 @@ constexpr std::array kPorts{
     port<Kernel<RmsNorm>>(),
     port<Kernel<LayerNorm>>(),
     port<Kernel<FusedAddRmsNorm>>(),
+    port<Kernel<QuantizeRows>>(),
     port<MatrixKernel<Linear, LinearScratch>>(),
     port<FusedLinearKernel>(),
     port<Kernel<Rotate, RopeScratch>>(),

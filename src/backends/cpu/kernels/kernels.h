@@ -17,6 +17,7 @@
   void launch(const RmsNorm& op, const CpuCall& call);           \
   void launch(const LayerNorm& op, const CpuCall& call);         \
   void launch(const FusedAddRmsNorm& op, const CpuCall& call);   \
+  void launch(const QuantizeRows& op, const CpuCall& call);      \
   void launch(const Linear& op, const CpuCall& call);            \
   void launch(const FusedLinear& op, const CpuCall& call);       \
   void launch(const Rotate& op, const CpuCall& call);            \

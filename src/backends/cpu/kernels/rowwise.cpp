@@ -92,6 +92,16 @@ void launch(const LayerNorm& op, const CpuCall& call) {
   });
 }
 
+void launch(const QuantizeRows& op, const CpuCall& call) {
+  const int width = call.width(op.in);
+  call.for_each(call.rows, [&](int r) HWY_ATTR {
+    const Floats factor = splat(127 / std::max(largest_magnitude(call.row(op.in, r), width), kLeastRowMagnitude));
+    const Numbers out(call, op.out, r);
+    for_each_piece(width, [&](Piece piece)
+                              HWY_ATTR { out.store(piece, hn::Round(read(call, op.in, r, piece) * factor) / factor); });
+  });
+}
+
 void launch(const FusedAddRmsNorm& op, const CpuCall& call) {
   const int width = call.width(op.in);
   call.for_each(call.rows, [&](int r) HWY_ATTR {

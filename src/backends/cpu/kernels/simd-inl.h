@@ -168,6 +168,18 @@ inline void rms_norm(const CpuCall& call, const Norm& norm, const float* x, int 
   }
 }
 
+/// max |x|, or NaN if a number is not finite.
+HWY_INLINE float largest_magnitude(const float* x, int count) {
+  Floats largest = splat(0);
+  Floats flaws = splat(0);
+  for_each_piece(count, [&](Piece piece) HWY_ATTR {
+    const Floats numbers = Numbers(x)[piece];
+    largest = hn::Max(largest, hn::Abs(numbers));
+    flaws = hn::MulAdd(numbers, splat(0), flaws);
+  });
+  return hn::AllFalse(kFloats, hn::IsNaN(flaws)) ? hn::ReduceMax(kFloats, largest) : NAN;
+}
+
 /// Sums that stay in registers. Each lane takes its terms in the order given, so a tile's shape never changes its bits.
 template <int kRows, int kVectors>
 class Tile {

@@ -1,0 +1,176 @@
+#include "backends/products.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lanefold {
+namespace {
+
+constexpr size_t kActivationGroup = 32;
+
+/// A few f32 operations.
+constexpr double kStepsError = 0x1p-21;
+
+/// A number that lies within its error of a tie may be rounded either way.
+Inexact rounded(Inexact x, DType type) {
+  const auto round = [&](double number) { return round_to(type, static_cast<float>(number)); };
+  return {round(x.value), round(x.value + x.error) - round(x.value - x.error)};
+}
+
+/// To whole multiples of 1/127 of the largest magnitude, or of `least`. Exact numbers give exact multiples.
+void quantize(std::span<Inexact> group, double least) {
+  Inexact largest{least};
+  for (const Inexact& x : group) largest.value = std::max(largest.value, std::abs(x.value));
+  if (largest.value == 0) return;
+  for (const Inexact& x : group) {
+    if (std::abs(x.value) + x.error >= largest.value) largest.error = std::max(largest.error, x.error);
+  }
+  for (Inexact& x : group) {
+    const auto moved = [&](int way) {
+      const float factor = 127 / static_cast<float>(largest.value - way * largest.error);
+      const float level = std::nearbyint(static_cast<float>(std::abs(x.value) + way * x.error) * factor);
+      return level * (largest.value + way * largest.error) / 127;
+    };
+    x = {std::copysign(moved(0), x.value), moved(1) - moved(-1)};
+  }
+}
+
+std::vector<Inexact> normed(Reference& reference, const FusedLinear& op, double least_error) {
+  std::vector<double> x(reference.all(op.in).begin(), reference.all(op.in).end());
+  if (given(op.norm.weight)) apply_norm(reference, op.norm, x);
+  const double share = given(op.norm.weight) ? sum_error(reference.program()[op.in].width) : least_error;
+  std::vector<Inexact> numbers(x.size());
+  std::ranges::transform(x, numbers.begin(), [&](double number) { return Inexact{number, share * std::abs(number)}; });
+  return numbers;
+}
+
+/// A weight as a port multiplies by it, and the sum of the magnitudes of the terms that it may be split into.
+struct Factor {
+  double value;
+  double magnitude;
+};
+
+void append_factors(const UnpackedRow& row, bool integer_dots, DType operand_type, std::vector<Factor>& factors) {
+  const Scheme& scheme = row.scheme;
+  const auto round = [&](double number) {
+    return integer_dots ? number : round_to(operand_type, static_cast<float>(number));
+  };
+  // Integer dots lift the levels until none is negative, and take that off again.
+  const double lift = scheme.levels == Levels::e4m3 ? 0 : scheme.levels == Levels::iq4 ? 256 : 2 << scheme.bits;
+  for (size_t i = 0; i < row.codes.size(); ++i) {
+    const auto term = [&](const std::vector<float>& groups, const std::vector<float>& blocks, double absent) {
+      if (groups.empty()) return absent;
+      return round(groups[i / scheme.group] * (scheme.nested ? round(blocks[i / kBlockColumns]) : 1.0));
+    };
+    const double scale = term(row.scales, row.block_scales, 1);
+    const double offset = term(row.offsets, row.block_offsets, 0);
+    const double value = round(level_of(scheme, row.codes[i]) * scale + offset);
+    const double parts = integer_dots ? lift * std::abs(scale) + std::abs(offset) : 0;
+    factors.push_back({row.row_scale * value, std::abs(row.row_scale) * (std::abs(value) + parts)});
+  }
+}
+
+std::vector<Factor> factors_of(const Program& program, const Arithmetic& arithmetic, WeightId id) {
+  const Weight& weight = program[id];
+  const Arithmetic::Matrix matrix = arithmetic.matrices[index_of(id)];
+  std::vector<Factor> factors;
+  if (!matrix.keeps_codes) {
+    for (const float number : weight.read_all()) factors.push_back({round_to(matrix.type, number), std::abs(number)});
+    return factors;
+  }
+  for (const WeightPart& part : weight.parts) {
+    UnpackedRow row(part.format.value().scheme, weight.columns);
+    for (int r = 0; r < part.rows; ++r) {
+      part.unpack(r, row);
+      append_factors(row, arithmetic.integer_dots, program.operand_type(), factors);
+    }
+  }
+  return factors;
+}
+
+bool multiplies_integers(const Program& program, const Arithmetic& arithmetic, WeightId id) {
+  return arithmetic.integer_dots && arithmetic.matrices[index_of(id)].keeps_codes &&
+         program[id].parts.front().format.value().scheme.levels != Levels::e4m3;
+}
+
+}  // namespace
+
+// Rounding errors grow as the root of their number, and each is given a whole unit in the last place, since matrix
+// instructions truncate.
+double sum_error(size_t terms) { return (std::sqrt(static_cast<double>(terms)) + 8) * 0x1p-23; }
+
+Arithmetic::Arithmetic(const Binding& binding) : integer_dots(binding.target.device.kind == BackendKind::cpu) {
+  const auto is_bitlinear = [](const Stage& stage) { return std::holds_alternative<BitLinear>(stage.op); };
+  rounds_quotients = !integer_dots || std::ranges::none_of(binding.schedules.front().stages, is_bitlinear);
+  for (const Packing& packing : binding.packings) {
+    matrices.push_back({packing.layout != nullptr && packing.layout->keeps_codes, packing.type});
+  }
+}
+
+std::vector<Inexact> multiplicands(Reference& reference, const FusedLinear& op) {
+  std::vector<Inexact> numbers = normed(reference, op, 0);
+  for (Inexact& x : numbers) x = rounded(x, reference.program().operand_type());
+  return numbers;
+}
+
+std::vector<Inexact> multiplicands(Reference& reference, const BitLinear& op, bool rounds_quotients) {
+  std::vector<Inexact> numbers = normed(reference, op.linear, kStepsError);
+  const size_t width = reference.program()[op.linear.in].width;
+  for (size_t first = 0; first < numbers.size(); first += width) {
+    quantize(std::span(numbers).subspan(first, width), kLeastRowMagnitude);
+  }
+  if (!rounds_quotients) return numbers;
+  for (Inexact& x : numbers) x = rounded(x, reference.program().operand_type());
+  return numbers;
+}
+
+void quantize_for(Reference& reference, const Arithmetic& arithmetic, WeightId weight, std::span<Inexact> x) {
+  if (!multiplies_integers(reference.program(), arithmetic, weight)) return;
+  const size_t width = reference.program()[weight].columns;
+  for (size_t first = 0, count = 0; first < x.size(); first += count) {
+    count = std::min(kActivationGroup, width - first % width);
+    quantize(x.subspan(first, count), 0);
+  }
+}
+
+std::vector<Inexact> projected(Reference& reference, const Arithmetic& arithmetic, const Projection& projection,
+                               std::span<const Inexact> x) {
+  const Weight& weight = reference.program()[projection.weight];
+  const auto inputs = static_cast<size_t>(weight.columns);
+  const auto outputs = static_cast<size_t>(weight.rows());
+  const std::vector<Factor> factors = factors_of(reference.program(), arithmetic, projection.weight);
+  const std::vector<float> bias =
+      given(projection.bias) ? reference.vector(projection.bias) : std::vector<float>(outputs);
+  const double share = sum_error(inputs);
+  std::vector<Inexact> sums(x.size() / inputs * outputs);
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const Inexact* row = &x[i / outputs * inputs];
+    const Factor* w = &factors[i % outputs * inputs];
+    Inexact sum{bias[i % outputs], share * std::abs(bias[i % outputs])};
+    for (size_t k = 0; k < inputs; ++k) {
+      sum.value += row[k].value * w[k].value;
+      sum.error += row[k].error * std::abs(w[k].value) + share * std::abs(row[k].value) * w[k].magnitude;
+    }
+    sums[i] = sum;
+  }
+  return sums;
+}
+
+std::vector<Inexact> embedded(Reference& reference, const Arithmetic& arithmetic, const Embed& op) {
+  const Weight& table = reference.program()[op.table];
+  const std::vector<float> exact = table.read_all();
+  const std::vector<Factor> factors = factors_of(reference.program(), arithmetic, op.table);
+  const DType type = arithmetic.integer_dots ? DType::f32 : reference.program().operand_type();
+  std::vector<Inexact> numbers;
+  for (const Row& row : reference.batch().rows) {
+    const size_t first = static_cast<size_t>(op.by_position ? row.position : row.token) * table.columns;
+    for (size_t i = first; i < first + table.columns; ++i) {
+      const double error = std::max<double>(std::abs(factors[i].value - exact[i]),  //
+                                            std::abs(round_to(type, exact[i]) - exact[i]));
+      numbers.push_back({double{exact[i]} * op.scale, (error + kStepsError * factors[i].magnitude) * op.scale});
+    }
+  }
+  return numbers;
+}
+
+}  // namespace lanefold
