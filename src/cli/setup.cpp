@@ -51,7 +51,9 @@ void WeightFlags::declare(CommandLine& line) {
   line.model(model_, false);
   line.text("--shape", "NAME", shape_,
             "Instead of MODEL, random weights in the shape of " + joined(shape_names(), ", "));
-  line.text("--format", "FORMAT", format_, "The shape's weights: bf16, f16 or f32 (default bf16)");
+  line.text(
+      "--format", "FORMAT", format_,
+      "The shape's weights: bf16, f16, f32, or a format that `kernels` lists, such as q4_k (default: the model's own)");
   line.number("--layers", layers_, Range{1, kMostLayers}, "The shape's layers (default: as in the real model)");
 }
 
@@ -64,7 +66,7 @@ Status WeightFlags::check(CommandLine& line, bool required) const {
 }
 
 Result<Model> WeightFlags::open() const {
-  if (shape_) return Model::from_shape(*shape_, format_.value_or("bf16"), layers_);
+  if (shape_) return Model::from_shape(*shape_, format_.value_or(""), layers_);
   return Model::open(TRY(resolve_model(model_, Need::everything)));
 }
 

@@ -1,24 +1,48 @@
 #include "models/model.h"
 
 #include "checkpoint/folder.h"
+#include "checkpoint/known_formats.h"
 #include "models/scope.h"
 #include "models/shapes.h"
+#include "ops/derived_weights.h"
 
 namespace lanefold {
 namespace {
 
-/// Whether most of the weights are bf16. The tensors decide, since the config's `dtype` may be stale or absent.
+/// Whether most of the plain weights are bf16. The tensors decide, since the config's `dtype` may be stale or absent.
 bool is_bf16(const WeightSource& weights) {
   if (weights.seeded) return weights.seeded == DType::bf16;
   size_t bf16_bytes = 0;
   size_t other_bytes = 0;
   for (const auto& [name, tensor] : weights.tensors) {
-    (tensor.type == DType::bf16 ? bf16_bytes : other_bytes) += tensor.bytes.size();
+    if (tensor.type) (tensor.type == DType::bf16 ? bf16_bytes : other_bytes) += tensor.bytes.size();
   }
   return bf16_bytes > other_bytes;
 }
 
+Result<WeightSource> seeded_weights(std::string_view shape, std::string_view format) {
+  for (const DType type : {DType::f16, DType::bf16, DType::f32}) {
+    if (equal_in_any_case(name_of(type), format)) return WeightSource{.name = std::string(shape), .seeded = type};
+  }
+  const Format* quantized = find_format(format);
+  if (quantized == nullptr) {
+    return fail(ErrorKind::unsupported,
+                "there is no weight format {}; choose f16, bf16, f32, or one that `lanefold kernels` lists", format);
+  }
+  const DType type = is_bitnet(quantized->scheme) ? DType::bf16 : DType::f16;  // as in such models' own files
+  return WeightSource{.name = std::string(shape), .seeded = type, .quantize = *quantized};
+}
+
 }  // namespace
+
+Result<Format> find_quantizable(std::string_view name) {
+  std::string known;
+  for (const std::string_view format : kQuantizableFormats) {
+    if (equal_in_any_case(format, name)) return *find_format(format);
+    known += formatted("{}{}", known.empty() ? "" : ", ", format);
+  }
+  return fail(ErrorKind::unsupported, "lanefold cannot quantise to {}; choose one of {}", name, known);
+}
 
 struct Model::Source {
   const Family* family;
@@ -32,20 +56,19 @@ struct Model::Source {
   }
 };
 
-Result<Model> Model::open(const std::filesystem::path& folder) {
-  const Config config = TRY(read_model_config(folder));
+Result<Model> Model::open(const std::filesystem::path& path, std::string_view quantize) {
+  const Config config = TRY(read_model_config(path));
   const Family* family = TRY(find_family(config));
-  Tensors tensors = TRY(map_tensors(folder));
-  return check({family, config, {folder.string(), std::move(tensors)}});
+  WeightSource weights{path.string(), TRY(map_tensors(path))};
+  if (!quantize.empty()) weights.quantize = TRY(find_quantizable(quantize));
+  return check({family, config, std::move(weights)});
 }
 
 Result<Model> Model::from_shape(std::string_view name, std::string_view format, std::optional<int> layers) {
   const Config config = TRY(shape_config(name, layers));
   const Family* family = TRY(find_family(config));
-  for (const DType type : {DType::f16, DType::bf16, DType::f32}) {
-    if (name_of(type) == format) return check({family, config, {.name = std::string(name), .seeded = type}});
-  }
-  return fail(ErrorKind::unsupported, "there is no weight format {}; choose one of f16, bf16, f32", format);
+  if (format.empty()) format = family->name == "bitnet" ? "bitnet" : "bf16";
+  return check({family, config, TRY(seeded_weights(name, format))});
 }
 
 /// A trial recording finds whatever is wrong with the config or the tensors.

@@ -22,9 +22,11 @@ struct Recording {
 /// A checkpoint whose config and tensor headers are known to fit its family. No weight has been read.
 class Model {
  public:
-  static Result<Model> open(const std::filesystem::path& folder);
+  /// `path` is a folder or a GGUF file. `quantize` names a format for the 16- and 32-bit matrices to be rounded to.
+  static Result<Model> open(const std::filesystem::path& path, std::string_view quantize = {});
 
-  /// A well-known shape with seeded random weights, for timing. `format` is f16, bf16 or f32.
+  /// A well-known shape with seeded random weights, for timing. `format` is f16, bf16, f32 or a quantised one. If it is
+  /// empty, that of the real model is taken.
   static Result<Model> from_shape(std::string_view name, std::string_view format, std::optional<int> layers = {});
 
   std::string_view family() const;
@@ -46,5 +48,8 @@ class Model {
 
 /// The names that Model::from_shape takes.
 std::vector<std::string_view> shape_names();
+
+/// The format that a value of --quantize names.
+Result<Format> find_quantizable(std::string_view name);
 
 }  // namespace lanefold

@@ -2,15 +2,30 @@
 
 #include <algorithm>
 
+#include "checkpoint/known_formats.h"
+#include "ops/derived_weights.h"
+
 namespace lanefold {
 namespace {
 
 constexpr float kSeededDeviation = 0.02F;  // what transformers starts training from
 
-std::string shown(const std::vector<uint64_t>& shape) {
-  std::string sizes;
-  for (const uint64_t size : shape) sizes += formatted("{}{}", sizes.empty() ? "" : ", ", size);
-  return "[" + sizes + "]";
+Weight stored_weight(const std::string& name, const Tensor& tensor, int rows, int columns) {
+  const Weight weight{{{.name = name,
+                        .source = WeightPart::Source::mapped,
+                        .type = tensor.type.value_or(DType::f32),
+                        .rows = rows,
+                        .data = tensor.codec ? nullptr : tensor.bytes.data(),
+                        .row_stride = static_cast<size_t>(columns),
+                        .owner = tensor.owner,
+                        .format = tensor.format,
+                        .codec = tensor.codec}},
+                      columns};
+  return tensor.paired_head_size > 0 ? split_pairs(weight, tensor.paired_head_size) : weight;
+}
+
+const std::string& name_in_file(const Tensors::value_type& entry) {
+  return entry.second.stored_name.empty() ? entry.first : entry.second.stored_name;
 }
 
 }  // namespace
@@ -18,18 +33,17 @@ std::string shown(const std::vector<uint64_t>& shape) {
 Result<const Tensor*> Recorder::find(const TensorRequest& request) const {
   const auto found = source_.tensors.find(request.name);
   if (found == source_.tensors.end()) {
-    return fail(ErrorKind::bad_input, "{} lacks the tensor {}; check that its config.json belongs with its weights",
-                source_.name, request.name);
+    return fail(ErrorKind::bad_input, "{} lacks the tensor {}; {}", source_.name, request.name, source_.remedy);
   }
   const Tensor& tensor = found->second;
-  if (!tensor.type) {
-    return fail(ErrorKind::unsupported, "{} holds {} as {}; use the model's f32, f16 or bf16 release", source_.name,
-                request.name, tensor.type_name);
+  if (!tensor.type && !tensor.codec) {
+    const Failure failure = refuse_format(name_in_file(*found), tensor.type_name,
+                                          "use a release in a format that `lanefold kernels` lists");
+    return within(source_.name, failure.value());
   }
   if (tensor.shape != request.shape) {
-    return fail(ErrorKind::bad_input,
-                "{} holds {} with the shape {} where {} is needed; check that its config.json belongs with its weights",
-                source_.name, request.name, shown(tensor.shape), shown(request.shape));
+    return fail(ErrorKind::bad_input, "{} holds {} with the shape {} where {} is needed; {}", source_.name,
+                name_in_file(*found), shown(tensor.shape), shown(request.shape), source_.remedy);
   }
   return &tensor;
 }
@@ -41,14 +55,8 @@ Weight Recorder::take(const TensorRequest& request) {
   if (!source_.seeded) {
     const Result<const Tensor*> tensor = find(request);
     if (tensor) {
-      return {{{.name = request.name,
-                .source = WeightPart::Source::mapped,
-                .type = *(*tensor)->type,
-                .rows = rows,
-                .data = (*tensor)->bytes.data(),
-                .row_stride = static_cast<size_t>(columns),
-                .owner = (*tensor)->owner}},
-              columns};
+      if ((*tensor)->quantizes_input) bit_linears_.insert(request.name);
+      return stored_weight(request.name, **tensor, rows, columns);
     }
     program().refuse(tensor.error());
   }
@@ -60,6 +68,40 @@ Weight Recorder::take(const TensorRequest& request) {
             .mean = request.seeded_mean,
             .deviation = kSeededDeviation}},
           columns};
+}
+
+Weight Recorder::quantized(Weight matrix) {
+  WeightPart& part = matrix.parts.front();
+  if (!source_.quantize || part.format) return matrix;
+  const Format& format = *source_.quantize;
+  if (matrix.columns % column_unit(format.scheme) != 0) {
+    ++uneven_matrices_;
+    return matrix;
+  }
+  ++quantized_matrices_;
+  if (!source_.seeded) return quantize(matrix, format);
+  part.format = format;
+  if (is_bitnet(format.scheme)) bit_linears_.insert(part.name);
+  return matrix;
+}
+
+bool Recorder::quantizes_input(Projection projection) const {
+  return bit_linears_.contains(recording_.program[projection.weight].name());
+}
+
+ValueId Recorder::linear(const FusedLinear& op, DType type) {
+  const bool is_bit_linear = quantizes_input(op.projection);
+  for (const WeightId id : op.operands().matrices) {
+    for (const WeightPart& part : program()[id].parts) {
+      if (bit_linears_.contains(part.name) == is_bit_linear) continue;
+      program().refuse(
+          fail(ErrorKind::unsupported,
+               "{}: only one of {} and {} is a BitLinear, and they share an input; convert both or neither",
+               source_.name, program()[op.projection.weight].name(), part.name)
+              .value());
+    }
+  }
+  return is_bit_linear ? record(program(), BitLinear{op}, type) : record(program(), op, type);
 }
 
 std::vector<std::string_view> Recorder::names_under(const std::string& path) const {
@@ -82,16 +124,38 @@ void Recorder::note(std::string text) {
   if (std::ranges::count(recording_.notes, text) == 0) recording_.notes.push_back(std::move(text));
 }
 
+Status Recorder::note_quantizing() {
+  if (!source_.quantize) return {};
+  const std::string& format = source_.quantize->name;
+  const int unit = column_unit(source_.quantize->scheme);
+  if (source_.seeded && uneven_matrices_ > 0) {
+    return fail(ErrorKind::unsupported,
+                "{} needs rows that are multiples of {}, and {} has others; choose another format", format, unit,
+                source_.name);
+  }
+  if (quantized_matrices_ == 0) {
+    return fail(ErrorKind::unsupported,
+                "{} has no 16- or 32-bit matrix with rows that are multiples of {} to make {} of; leave out --quantize",
+                source_.name, unit, format);
+  }
+  if (source_.seeded) return {};
+  note(formatted("{} matrices are quantised to {} as --quantize asks, which changes their values", quantized_matrices_,
+                 format));
+  if (uneven_matrices_ > 0) {
+    note(formatted("{} matrices are not quantised, since their rows are not multiples of {}", uneven_matrices_, unit));
+  }
+  return {};
+}
+
 Result<Recording> Recorder::finish() && {
   TRY(program().status());
-  for (const auto& [name, tensor] : source_.tensors) {
+  for (const auto& entry : source_.tensors) {
     // Older transformers saved the rope's frequencies, which follow from the config.
-    if (accounted_.contains(name) || name.ends_with(".rotary_emb.inv_freq")) continue;
-    return fail(ErrorKind::bad_input,
-                "{} holds the tensor {:.200}, for which the model has no place; check that its config.json belongs "
-                "with its weights",
-                source_.name, name);
+    if (accounted_.contains(entry.first) || entry.first.ends_with(".rotary_emb.inv_freq")) continue;
+    return fail(ErrorKind::bad_input, "{} holds the tensor {:.200}, for which the model has no place; {}", source_.name,
+                name_in_file(entry), source_.remedy);
   }
+  TRY(note_quantizing());
   return std::move(recording_);
 }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/safetensors.h"
+#include "checkpoint/tensor.h"
 #include "models/model.h"
 
 namespace lanefold {
@@ -15,7 +15,10 @@ namespace lanefold {
 struct WeightSource {
   std::string name;  // starts each error
   Tensors tensors;
-  std::optional<DType> seeded;  // if given, any weight that is asked for is made up, in this type
+  std::optional<DType> seeded;      // if given, any weight that is asked for is made up, in this type
+  std::optional<Format> quantize;   // what becomes of the matrices that are not quantised already
+  bool norms_hold_offsets = false;  // the 1 that some families add to a norm's weight is in the file
+  std::string_view remedy = "check that its config.json belongs with its weights";
 };
 
 /// What a family expects of a tensor.
@@ -34,14 +37,23 @@ class Recorder {
       : source_(source), recording_{Program(operand_type)}, context_(context) {}
 
   Program& program() { return recording_.program; }
+  const WeightSource& source() const { return source_; }
   /// The most tokens that a sequence will have.
   int context() const { return context_; }
 
   /// After an error this is a stand-in of the shape asked for.
   Weight take(const TensorRequest& request);
+  /// A matrix that was taken, in the format that the source asks for.
+  Weight quantized(Weight matrix);
   /// The tensor called `path`, and those whose names go on from it after a dot.
   std::vector<std::string_view> names_under(const std::string& path) const;
   void account_for(std::string_view name) { accounted_.emplace(name); }
+
+  /// Whether the checkpoint makes this projection a BitLinear, which takes its input as f32.
+  bool quantizes_input(Projection projection) const;
+  bool has_bit_linears() const { return !bit_linears_.empty(); }
+  /// Records `op`, as a BitLinear if it is one.
+  ValueId linear(const FusedLinear& op, DType type = DType::f32);
 
   /// A vector that is computed from the config. Layers that ask for the same numbers share one weight.
   WeightId constant(std::string name, const std::vector<float>& numbers);
@@ -53,11 +65,15 @@ class Recorder {
 
  private:
   Result<const Tensor*> find(const TensorRequest& request) const;
+  Status note_quantizing();
 
   const WeightSource& source_;
   Recording recording_;
   int context_;
   std::set<std::string, std::less<>> accounted_;
+  std::set<std::string> bit_linears_;
+  int quantized_matrices_ = 0;
+  int uneven_matrices_ = 0;  // left as they are, since their rows are not whole groups
   std::map<std::vector<float>, WeightId> constants_;
 };
 

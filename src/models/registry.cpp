@@ -4,10 +4,11 @@
 
 namespace lanefold {
 
-RecordFamily record_gemma3, record_gemma3_text, record_gpt2, record_llama, record_mistral, record_phi3, record_qwen2,
-    record_qwen3;
+RecordFamily record_bitnet, record_gemma3, record_gemma3_text, record_gpt2, record_llama, record_mistral, record_phi3,
+    record_qwen2, record_qwen3;
 
 constexpr Family kFamilies[] = {
+    {"bitnet", "BitNet b1.58 2B-4T", record_bitnet},
     {"gemma3", "Gemma 3 4B, 12B and 27B, without their vision tower", record_gemma3, /*overflows_f16=*/true},
     {"gemma3_text", "Gemma 3 270M and 1B", record_gemma3_text, /*overflows_f16=*/true},
     {"gpt2", "GPT-2, DistilGPT2", record_gpt2},

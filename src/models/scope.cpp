@@ -1,5 +1,7 @@
 #include "models/scope.h"
 
+#include "checkpoint/known_formats.h"
+
 namespace lanefold {
 
 Scope Scope::operator/(std::string_view child) const {
@@ -26,7 +28,8 @@ Weight Scope::take(std::string_view name, std::initializer_list<int> shape, floa
   return recorder_->take({(*this / name).path_, {shape.begin(), shape.end()}, seeded_mean});
 }
 
-Weight Scope::matrix(int outputs, int inputs) const { return take("weight", {outputs, inputs}); }
+Weight Scope::matrix(int outputs, int inputs) const { return recorder_->quantized(take("weight", {outputs, inputs})); }
+Weight Scope::position_table(int positions, int width) const { return take("weight", {positions, width}); }
 Weight Scope::gain(int size) const { return take("weight", {size}, 1); }
 Weight Scope::bias(int size) const { return take("bias", {size}); }
 
@@ -35,7 +38,16 @@ Weight Scope::transposed_matrix(int outputs, int inputs) const {
   WeightPart& part = weight.parts.front();
   std::swap(part.rows, weight.columns);
   std::swap(part.row_stride, part.column_stride);
-  return weight;
+  if (part.codec) {
+    program().refuse(
+        refuse_format(part.name, "transposed " + part.format->name, "use its GGUF or MLX release").value());
+  }
+  return recorder_->quantized(weight);
+}
+
+Weight Scope::token_table(int tokens, int width) const {
+  const std::optional<Format>& format = recorder_->source().quantize;
+  return format && is_bitnet(format->scheme) ? take("weight", {tokens, width}) : matrix(tokens, width);
 }
 
 Weight stack(std::initializer_list<Weight> weights) {
@@ -44,17 +56,6 @@ Weight stack(std::initializer_list<Weight> weights) {
     stacked.parts.insert(stacked.parts.end(), weight.parts.begin(), weight.parts.end());
   }
   return stacked;
-}
-
-Weight slice_rows(Weight weight, int first, int count) {
-  WeightPart& part = weight.parts.front();
-  part.rows = count;
-  if (part.source == WeightPart::Source::seeded) {
-    part.seed += first;
-  } else {
-    part.data += first * part.row_stride * size_of(part.type);
-  }
-  return weight;
 }
 
 }  // namespace lanefold

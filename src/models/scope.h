@@ -28,6 +28,9 @@ class Scope {
   Weight matrix(int outputs, int inputs) const;
   /// The module's `weight`, stored [inputs, outputs].
   Weight transposed_matrix(int outputs, int inputs) const;
+  /// The module's `weight`, with a row for each token or position.
+  Weight token_table(int tokens, int width) const;
+  Weight position_table(int positions, int width) const;
   /// A norm's `weight`.
   Weight gain(int size) const;
   Weight bias(int size) const;
@@ -46,8 +49,5 @@ class Scope {
 
 /// The rows of each in turn.
 Weight stack(std::initializer_list<Weight> weights);
-
-/// `count` rows from `first`, of a weight that has one part.
-Weight slice_rows(Weight weight, int first, int count);
 
 }  // namespace lanefold

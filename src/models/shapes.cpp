@@ -27,6 +27,10 @@ constexpr Shape kShapes[] = {
       "model_type": "qwen3", "hidden_size": 2560, "intermediate_size": 9728, "num_hidden_layers": 36,
       "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "vocab_size": 151936,
       "tie_word_embeddings": true, "max_position_embeddings": 40960, "rope_theta": 1000000})"},
+    {"bitnet-2b", R"({
+      "model_type": "bitnet", "hidden_size": 2560, "intermediate_size": 6912, "num_hidden_layers": 30,
+      "num_attention_heads": 20, "num_key_value_heads": 5, "head_dim": 128, "vocab_size": 128256,
+      "tie_word_embeddings": true, "max_position_embeddings": 4096, "rope_theta": 500000})"},
 };
 
 }  // namespace

@@ -92,7 +92,7 @@ TEST_F(TinyLlama, RefusesAMisshapenOrQuantisedTensor) {
   down = {{6, 8}};
   EXPECT_TRUE(refused(open(), ErrorKind::bad_input, "down_proj.weight with the shape [6, 8] where [8, 6] is needed"));
   down = {{8, 6}, "F8_E4M3", 1};
-  EXPECT_TRUE(refused(open(), ErrorKind::unsupported, "down_proj.weight as F8_E4M3"));
+  EXPECT_TRUE(refused(open(), ErrorKind::unsupported, "down_proj.weight is stored as F8_E4M3"));
 }
 
 TEST_F(TinyLlama, RefusesAnUnexplainedTensor) {
@@ -102,7 +102,7 @@ TEST_F(TinyLlama, RefusesAnUnexplainedTensor) {
 
 TEST_F(TinyLlama, RefusesWhatItDoesNotKnow) {
   const std::pair<std::string, std::string> cases[] = {
-      {R"("model_type": "bert")", R"(model_type is "bert", but lanefold knows only gemma3, gemma3_text, gpt2)"},
+      {R"("model_type": "bert")", R"(model_type is "bert", but lanefold knows only bitnet, gemma3, gemma3_text, gpt2)"},
       {R"("hidden_act": "mish")", R"(hidden_act is "mish")"},
       {R"("rope_scaling": {"type": "spiral"})", R"(rope_scaling.type is "spiral")"},
       {R"("rope_parameters": {"rope_type": "spiral"})", R"(rope_parameters.rope_type is "spiral")"},
@@ -227,7 +227,8 @@ TEST(Shapes, HaveThePublishedNumberOfParameters) {
   const std::map<std::string_view, int64_t> published = {{"smollm2-135m", 134'515'008},
                                                          {"llama-3.2-1b", 1'235'814'400},
                                                          {"llama-3.1-8b", 8'030'261'248},
-                                                         {"qwen3-4b", 4'022'468'096}};
+                                                         {"qwen3-4b", 4'022'468'096},
+                                                         {"bitnet-2b", 2'412'820'480}};
   for (const std::string_view name : shape_names()) {
     const Program program = must(must(Model::from_shape(name, "bf16")).record(8)).program;
     int64_t parameters = 0;

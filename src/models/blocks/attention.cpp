@@ -16,9 +16,10 @@ Projection load_qkv(const Scope& weights, int inputs, const AttentionConfig& con
 }
 
 BlockOutput attention_with(const BlockInput& x, const Scope& weights, const AttentionConfig& config, Norm query_norm,
-                           Norm key_norm) {
-  return {attend(weights.recorder(), x, load_qkv(weights, x.width, config), config, query_norm, key_norm),
-          load_projection(weights / "o_proj", x.width, config.query_width(), config.output_bias)};
+                           Norm key_norm, Norm sub_norm = {}) {
+  const Projection qkv = load_qkv(weights, x.width, config);
+  const Projection output = load_projection(weights / "o_proj", x.width, config.query_width(), config.output_bias);
+  return attend(weights.recorder(), x, qkv, {output, sub_norm}, config, query_norm, key_norm);
 }
 
 }  // namespace
@@ -41,15 +42,22 @@ BlockOutput qk_norm_attention(const BlockInput& x, const Scope& weights, const A
   return attention_with(x, weights, config, query_norm, key_norm);
 }
 
-ValueId attend(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config, Norm query_norm,
-               Norm key_norm) {
+BlockOutput sub_norm_attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config,
+                               const NormConfig& norm) {
+  return attention_with(x, weights, config, {}, {}, load_norm(weights / "attn_sub_norm", config.query_width(), norm));
+}
+
+BlockOutput attend(Recorder& recorder, const BlockInput& x, Projection qkv, const LastLinear& last,
+                   const AttentionConfig& config, Norm query_norm, Norm key_norm) {
   Program& program = recorder.program();
   const CacheId cache = program.add(Cache{config.kv_heads, config.head_size});
   const Rope rope = load_rope(recorder, config.rope);
-  const ValueId projected = record(program, FusedLinear{x.value, x.norm, qkv});
+  const ValueId projected = recorder.linear({x.value, x.norm, qkv});
   const ValueId queries =
       record(program, FusedRopeQkAppend{projected, config.query_heads, query_norm, key_norm, rope, cache});
-  return record(program, PagedAttention{queries, {cache, config.query_heads, config.scale, config.window}});
+  const Scoring scoring{cache, config.query_heads, config.scale, config.window};
+  const ValueId out = program.output(ValueId::none, config.query_width(), input_type(recorder, last));
+  return {record(program, PagedAttention{.queries = queries, .scoring = scoring, .out = out}), last};
 }
 
 }  // namespace lanefold

@@ -34,9 +34,13 @@ BlockOutput attention(const BlockInput& x, const Scope& weights, const Attention
 BlockOutput qk_norm_attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config,
                               const NormConfig& norm);
 
-/// The part before the output projection, for a family that stores its projections in its own way.
+/// The same as the first, with attn_sub_norm before o_proj.
+BlockOutput sub_norm_attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config,
+                               const NormConfig& norm);
+
+/// For a family that stores its projections in its own way.
 /// The rows of `qkv` are the queries', the keys' and the values', in that order.
-ValueId attend(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
-               Norm query_norm = {}, Norm key_norm = {});
+BlockOutput attend(Recorder& recorder, const BlockInput& x, Projection qkv, const LastLinear& last,
+                   const AttentionConfig& config, Norm query_norm = {}, Norm key_norm = {});
 
 }  // namespace lanefold

@@ -17,8 +17,11 @@ Activation read_activation(const Config& config, std::string_view key, std::stri
 /// down_proj(activation(gate_proj(x)) * up_proj(x))
 BlockOutput gated_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config);
 
-/// The first half of any MLP: activation(projection(x)), times up(x) if that is given.
-ValueId hidden_layer(Program& program, const BlockInput& x, Projection projection, Activation activation,
-                     Projection up = {});
+/// The same, with ffn_sub_norm before down_proj.
+BlockOutput sub_norm_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config, const NormConfig& norm);
+
+/// Any MLP: last(activation(projection(x)) * up(x)), where `up` is optional.
+BlockOutput mlp(Recorder& recorder, const BlockInput& x, Projection projection, Activation activation, Projection up,
+                const LastLinear& last);
 
 }  // namespace lanefold

@@ -2,14 +2,21 @@
 
 namespace lanefold {
 
-void operator+=(Stream& x, const BlockOutput& output) {
-  x.value = record(*x.program, FusedLinear{.in = output.value, .projection = output.projection, .residual = x.value});
+DType input_type(Recorder& recorder, const LastLinear& last) {
+  const bool rounds_input = given(last.norm.weight) || recorder.quantizes_input(last.projection);
+  return rounds_input ? DType::f32 : recorder.program().operand_type();
 }
 
-void operator+=(Stream& x, const Stream& other) { x.value = record(*x.program, Add{x.value, other.value}); }
+void operator+=(Stream& x, const BlockOutput& output) {
+  const auto& [projection, norm] = output.last;
+  x.value = x.recorder->linear({.in = output.value, .norm = norm, .projection = projection, .residual = x.value});
+}
+
+void operator+=(Stream& x, const Stream& other) { x.value = record(x.program(), Add{x.value, other.value}); }
 
 Norm load_norm(const Scope& weights, int size, const NormConfig& config) {
-  return {weights.add(weights.gain(size)), config.epsilon, config.offset};
+  const float offset = weights.recorder().source().norms_hold_offsets ? 0 : config.offset;
+  return {weights.add(weights.gain(size)), config.epsilon, offset};
 }
 
 Projection load_projection(const Scope& weights, int outputs, int inputs, bool has_bias) {
@@ -22,18 +29,22 @@ BlockInput rms_norm(const Stream& x, const Scope& weights, const NormConfig& con
 
 BlockInput layer_norm(const Stream& x, const Scope& weights, float epsilon) {
   const LayerNorm op{x.value, weights.add(weights.gain(x.width())), weights.add(weights.bias(x.width())), epsilon};
-  return {record(*x.program, op, x.program->operand_type()), x.width()};
+  return {record(x.program(), op, x.program().operand_type()), x.width()};
 }
 
 Stream rms_norm(const BlockOutput& output, const Scope& weights, const NormConfig& config) {
-  Program& program = weights.program();
-  const Stream result{&program, record(program, Linear{output.value, output.projection})};
-  return {&program, record(program, RmsNorm{result.value, load_norm(weights, result.width(), config)})};
+  Recorder& recorder = weights.recorder();
+  const Stream result{&recorder, recorder.linear({output.value, output.last.norm, output.last.projection})};
+  return {&recorder, record(result.program(), RmsNorm{result.value, load_norm(weights, result.width(), config)})};
 }
 
 BlockInput add_and_rms_norm(Stream& x, const Stream& other, const Scope& weights, const NormConfig& config) {
+  if (x.recorder->has_bit_linears()) {  // which apply the norm themselves
+    x += other;
+    return rms_norm(x, weights, config);
+  }
   const FusedAddRmsNorm op{.in = other.value, .residual = x.value, .norm = load_norm(weights, x.width(), config)};
-  const FusedAddRmsNorm recorded = record(*x.program, op, x.program->operand_type());
+  const FusedAddRmsNorm recorded = record(x.program(), op, x.program().operand_type());
   x.value = recorded.sum;
   return {recorded.out, x.width()};
 }

@@ -9,10 +9,11 @@ namespace lanefold {
 
 /// f32 activations, a row for each token.
 struct Stream {
-  Program* program;
+  Recorder* recorder;
   ValueId value;
 
-  int width() const { return (*program)[value].width; }
+  Program& program() const { return recorder->program(); }
+  int width() const { return program()[value].width; }
 };
 
 /// What a block's first linear reads: a stream with the norm to apply to it, or a value that is normed already.
@@ -23,9 +24,17 @@ struct BlockInput {
 };
 
 /// A block's last linear, which is recorded where its result is used.
+struct LastLinear {
+  Projection projection;
+  Norm norm;  // of its input; optional
+};
+
+/// The type in which the rest of the block must hand over to `last`.
+DType input_type(Recorder& recorder, const LastLinear& last);
+
 struct BlockOutput {
   ValueId value;
-  Projection projection;
+  LastLinear last;
 };
 
 void operator+=(Stream& x, const BlockOutput& output);

@@ -23,7 +23,7 @@ struct TokenTables {
 /// A tied checkpoint may hold either table, or both. Then both are used, since transformers unties them if they differ.
 TokenTables load_token_tables(const Scope& embedding, const Scope& head, const TokenConfig& config);
 
-Stream embed(Program& program, const TokenTables& tables, float scale = 1);
+Stream embed(Recorder& recorder, const TokenTables& tables, float scale = 1);
 
 /// A table with a row for each position. The family must give `positions` as its context.
 Stream embed_positions(const Scope& weights, int positions, int width);
@@ -32,6 +32,6 @@ Stream embed_positions(const Scope& weights, int positions, int width);
 Stream output_rows(const Stream& x);
 
 /// Ends the program with the logits and the sampler. A `soft_cap` of 0 is none.
-void predict(Program& program, const BlockInput& x, const TokenTables& tables, float soft_cap = 0);
+void predict(Recorder& recorder, const BlockInput& x, const TokenTables& tables, float soft_cap = 0);
 
 }  // namespace lanefold

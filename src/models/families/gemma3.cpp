@@ -47,7 +47,7 @@ int record_text(const Config& file, const Scope& model, const Scope& head) {
   const NormConfig& norm = config.norm;
 
   const TokenTables tables = load_token_tables(model / "embed_tokens", head, config.tokens);
-  Stream x = embed(model.program(), tables, std::sqrt(static_cast<float>(config.tokens.width)));
+  Stream x = embed(model.recorder(), tables, std::sqrt(static_cast<float>(config.tokens.width)));
   for (const Scope& layer : model.list("layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     const BlockInput before_attention = rms_norm(x, layer / "input_layernorm", norm);
@@ -57,7 +57,7 @@ int record_text(const Config& file, const Scope& model, const Scope& head) {
     x += rms_norm(gated_mlp(before_mlp, layer / "mlp", config.mlp), layer / "post_feedforward_layernorm", norm);
   }
   const auto soft_cap = static_cast<float>(file.positive("final_logit_softcapping", 0));
-  predict(model.program(), rms_norm(output_rows(x), model / "norm", norm), tables, soft_cap);
+  predict(model.recorder(), rms_norm(output_rows(x), model / "norm", norm), tables, soft_cap);
   return config.max_context;
 }
 

@@ -37,8 +37,12 @@ Gpt2Config read_config(const Config& config) {
   };
 }
 
-/// A linear with a bias, whose matrix is stored transposed.
+/// mlx-lm puts the model under `model`, and stores its matrices as other families do. So does the GGUF loader.
+bool is_upright(const Scope& any) { return (Scope(any.recorder()) / "model").exists(); }
+
+/// A linear with a bias, whose matrix transformers stores transposed.
 Projection load_conv1d(const Scope& weights, int outputs, int inputs) {
+  if (is_upright(weights)) return load_projection(weights, outputs, inputs, true);
   return {weights.add(weights.transposed_matrix(outputs, inputs)), weights.add(weights.bias(outputs))};
 }
 
@@ -47,23 +51,24 @@ BlockOutput conv1d_attention(const BlockInput& x, const Scope& weights, const At
   (weights / "bias").ignore();
   (weights / "masked_bias").ignore();
   const Projection qkv = load_conv1d(weights / "c_attn", config.qkv_width(), x.width);
-  return {attend(weights.recorder(), x, qkv, config), load_conv1d(weights / "c_proj", x.width, x.width)};
+  return attend(weights.recorder(), x, qkv, {load_conv1d(weights / "c_proj", x.width, x.width)}, config);
 }
 
 BlockOutput conv1d_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config) {
   const Projection up = load_conv1d(weights / "c_fc", config.width, x.width);
-  return {hidden_layer(weights.program(), x, up, config.activation),
-          load_conv1d(weights / "c_proj", x.width, config.width)};
+  const Projection down = load_conv1d(weights / "c_proj", x.width, config.width);
+  return mlp(weights.recorder(), x, up, config.activation, {}, {down});
 }
 
 }  // namespace
 
 int record_gpt2(const Config& file, const Scope& weights) {
   const Gpt2Config config = read_config(file);
-  const Scope model = (weights / "h").exists() ? weights : weights / "transformer";  // OpenAI's own have no prefix
+  const Scope prefixed = weights / (is_upright(weights) ? "model" : "transformer");
+  const Scope model = (weights / "h").exists() ? weights : prefixed;  // OpenAI's own have no prefix
 
   const TokenTables tables = load_token_tables(model / "wte", weights / "lm_head", config.tokens);
-  Stream x = embed(weights.program(), tables);
+  Stream x = embed(weights.recorder(), tables);
   x += embed_positions(model / "wpe", config.positions, x.width());
   for (const Scope& layer : model.list("h", config.layers)) {
     AttentionConfig heads = config.attention;
@@ -71,7 +76,7 @@ int record_gpt2(const Config& file, const Scope& weights) {
     x += conv1d_attention(layer_norm(x, layer / "ln_1", config.epsilon), layer / "attn", heads);
     x += conv1d_mlp(layer_norm(x, layer / "ln_2", config.epsilon), layer / "mlp", config.mlp);
   }
-  predict(weights.program(), layer_norm(output_rows(x), model / "ln_f", config.epsilon), tables);
+  predict(weights.recorder(), layer_norm(output_rows(x), model / "ln_f", config.epsilon), tables);
   return config.positions;
 }
 

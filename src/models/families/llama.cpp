@@ -6,13 +6,13 @@ namespace lanefold {
 
 int record_llama_layout(const DecoderConfig& config, const Scope& weights) {
   const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
-  Stream x = embed(weights.program(), tables);
+  Stream x = embed(weights.recorder(), tables);
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += attention(rms_norm(x, layer / "input_layernorm", config.norm), layer / "self_attn", heads);
     x += gated_mlp(rms_norm(x, layer / "post_attention_layernorm", config.norm), layer / "mlp", config.mlp);
   }
-  predict(weights.program(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
+  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
   return config.max_context;
 }
 

@@ -1,6 +1,7 @@
 // Phi-3, Phi-3.5 and Phi-4: Llama with its projections merged in the file.
 
 #include "models/decoder_config.h"
+#include "ops/derived_weights.h"
 
 namespace lanefold {
 namespace {
@@ -15,16 +16,16 @@ DecoderConfig read_config(const Config& file) {
 
 BlockOutput merged_attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config) {
   const Projection qkv = load_projection(weights / "qkv_proj", config.qkv_width(), x.width);
-  return {attend(weights.recorder(), x, qkv, config),
-          load_projection(weights / "o_proj", x.width, config.query_width())};
+  const Projection output = load_projection(weights / "o_proj", x.width, config.query_width());
+  return attend(weights.recorder(), x, qkv, {output}, config);
 }
 
 BlockOutput merged_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config) {
   const Weight both = (weights / "gate_up_proj").matrix(2 * config.width, x.width);
   const Projection gate{weights.add(slice_rows(both, 0, config.width))};
   const Projection up{weights.add(slice_rows(both, config.width, config.width))};
-  return {hidden_layer(weights.program(), x, gate, config.activation, up),
-          load_projection(weights / "down_proj", x.width, config.width)};
+  const Projection down = load_projection(weights / "down_proj", x.width, config.width);
+  return mlp(weights.recorder(), x, gate, config.activation, up, {down});
 }
 
 }  // namespace
@@ -33,13 +34,13 @@ int record_phi3(const Config& file, const Scope& weights) {
   const DecoderConfig config = read_config(file);
 
   const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
-  Stream x = embed(weights.program(), tables);
+  Stream x = embed(weights.recorder(), tables);
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += merged_attention(rms_norm(x, layer / "input_layernorm", config.norm), layer / "self_attn", heads);
     x += merged_mlp(rms_norm(x, layer / "post_attention_layernorm", config.norm), layer / "mlp", config.mlp);
   }
-  predict(weights.program(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
+  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
   return config.max_context;
 }
 

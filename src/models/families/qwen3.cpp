@@ -9,13 +9,13 @@ int record_qwen3(const Config& file, const Scope& weights) {
   const NormConfig& norm = config.norm;
 
   const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
-  Stream x = embed(weights.program(), tables);
+  Stream x = embed(weights.recorder(), tables);
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += qk_norm_attention(rms_norm(x, layer / "input_layernorm", norm), layer / "self_attn", heads, norm);
     x += gated_mlp(rms_norm(x, layer / "post_attention_layernorm", norm), layer / "mlp", config.mlp);
   }
-  predict(weights.program(), rms_norm(output_rows(x), weights / "model.norm", norm), tables);
+  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", norm), tables);
   return config.max_context;
 }
 

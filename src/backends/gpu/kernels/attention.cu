@@ -72,7 +72,7 @@ class Folder {
 struct WholeArguments {
   ScoringArguments scoring;
   const float* sinks;
-  uint16_t* out;
+  Destination out;
   bool by_row;  // a block takes one row, and not a tile of a sequence's rows
 };
 
@@ -89,7 +89,7 @@ KERNEL(kThreads) attend_whole(WholeArguments whole) {
   if (tile.count <= 0) return;
   Folder<Block::kColumnTiles> folder(a, tile, whole.sinks);
   Block(a, tile, tile.first_key(a) / kSpanTokens, 1).run(folder);
-  folder.store(a, tile, {whole.out, kType});
+  folder.store(a, tile, whole.out);
 }
 
 struct PartialArguments {
@@ -188,7 +188,7 @@ struct WholeKernel {
     const int tiles = kByRow ? call.rows : call.rows * a.group / kQueries + call.batch.sequence_count;
     call.stream->launch(attend_whole<kType, kSlabs>,
                         {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
-                        {a, call.vector(op.sinks), call.address<uint16_t>(op.out), kByRow});
+                        {a, call.vector(op.sinks), destination(call, op.out), kByRow});
   }
 };
 

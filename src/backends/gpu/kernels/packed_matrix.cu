@@ -86,7 +86,8 @@ Status pack(Backend& any_backend, const Weight& weight, DType type, std::byte* t
   int first = 0;
   for (const WeightPart& part : weight.parts) {
     // A seeded part of the other 16-bit type is rounded twice, which is left to the host.
-    if (part.source == WeightPart::Source::seeded && (part.type == type || part.type == DType::f32)) {
+    const bool seeded = part.source == WeightPart::Source::seeded && !part.format;
+    if (seeded && (part.type == type || part.type == DType::f32)) {
       pack_rows(backend.stream(), weight, first, part.rows, SeededRows{part.seed, part.mean, part.deviation, type}, to);
     } else {
       TRY(pack_from_host(backend, weight, first, first + part.rows, type, to));

@@ -1,0 +1,147 @@
+#include "ops/derived_weights.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lanefold {
+namespace {
+
+/// Rounds each group to the nearest of its levels.
+class Quantizer : public Codec {
+ public:
+  explicit Quantizer(Weight dense) : dense_(std::move(dense)) {}
+
+  void unpack(int row, UnpackedRow& to) const override {
+    std::vector<float> numbers(dense_.columns);
+    dense_.read_rows(row, 1, DType::f32, reinterpret_cast<std::byte*>(numbers.data()));
+    for (size_t group = 0; group < to.scales.size(); ++group) {
+      const std::span<const float, kGroup> from(&numbers[group * kGroup], kGroup);
+      const Grid grid = grid_for(from, to.scheme);
+      to.scales[group] = round_to(DType::f16, grid.step);
+      if (to.scheme.offsets) to.offsets[group] = round_to(DType::f16, grid.least);
+      encode(from, grid, to.scheme, &to.codes[group * kGroup]);
+    }
+  }
+
+  void release(int first, int count) const override { dense_.release_rows(first, count); }
+
+ private:
+  static constexpr size_t kGroup = 32;
+
+  struct Grid {
+    float step = 0;
+    float least = 0;  // with offsets
+  };
+
+  static Grid grid_for(std::span<const float, kGroup> numbers, const Scheme& scheme) {
+    float least = numbers[0];
+    float most = numbers[0];
+    float damage = 0;  // NaN if any number is not finite, which the scale then passes on
+    for (const float number : numbers) {
+      least = std::min(least, number);
+      most = std::max(most, number);
+      damage += number * 0;
+    }
+    if (std::isnan(damage)) return {damage};
+    if (scheme.offsets) return {(most - least) / static_cast<float>((1 << scheme.bits) - 1), least};
+    const float reach = std::max(most, -least);
+    if (scheme.bits == 8) return {reach / 127};
+    // The negative levels go one further than the positive, so the first of the largest numbers gets the lowest.
+    const float largest = *std::ranges::find(numbers, reach, [](float number) { return std::abs(number); });
+    return {largest / static_cast<float>(-scheme.zero)};
+  }
+
+  static void encode(std::span<const float, kGroup> numbers, Grid grid, const Scheme& scheme, uint8_t* codes) {
+    if (!std::isnormal(grid.step)) {
+      std::fill_n(codes, kGroup, scheme.zero);
+      return;
+    }
+    const float inverse = 1 / grid.step;
+    if (scheme.bits == 8) {
+      for (size_t i = 0; i < kGroup; ++i) {
+        const float level = numbers[i] * inverse;
+        codes[i] = static_cast<int>(level + std::copysign(kJustBelowHalf, level)) + 128;  // ties go away from zero
+      }
+      return;
+    }
+    const float shift = static_cast<float>(scheme.zero) + 0.5F;
+    const int highest = (1 << scheme.bits) - 1;
+    for (size_t i = 0; i < kGroup; ++i) {
+      codes[i] = std::min(static_cast<int>((numbers[i] - grid.least) * inverse + shift), highest);
+    }
+  }
+
+  static constexpr float kJustBelowHalf = 0.49999997F;
+
+  Weight dense_;
+};
+
+class RowSlice : public Codec {
+ public:
+  RowSlice(std::shared_ptr<const Codec> whole, int first) : whole_(std::move(whole)), first_(first) {}
+
+  void unpack(int row, UnpackedRow& to) const override { whole_->unpack(first_ + row, to); }
+  void release(int first, int count) const override { whole_->release(first_ + first, count); }
+
+ private:
+  std::shared_ptr<const Codec> whole_;
+  int first_;
+};
+
+class SplitPairs : public Codec {
+ public:
+  SplitPairs(std::shared_ptr<const Codec> paired, int head_size) : paired_(std::move(paired)), head_size_(head_size) {}
+
+  void unpack(int row, UnpackedRow& to) const override {
+    const int place = row % head_size_;
+    const int pairs = head_size_ / 2;
+    paired_->unpack(row - place + place % pairs * 2 + place / pairs, to);
+  }
+
+  void release(int first, int count) const override {
+    const int begin = first - first % head_size_;
+    paired_->release(begin, round_up(first + count, head_size_) - begin);
+  }
+
+ private:
+  std::shared_ptr<const Codec> paired_;
+  int head_size_;
+};
+
+}  // namespace
+
+Weight quantize(const Weight& dense, const Format& format) {
+  return {{{.name = dense.name(), .rows = dense.rows(), .format = format, .codec = std::make_shared<Quantizer>(dense)}},
+          dense.columns};
+}
+
+Weight slice_rows(Weight weight, int first, int count) {
+  WeightPart& part = weight.parts.front();
+  part.rows = count;
+  if (part.source == WeightPart::Source::seeded) {
+    part.seed += first;
+  } else if (part.codec) {
+    part.codec = std::make_shared<RowSlice>(part.codec, first);
+  } else {
+    part.data += first * part.row_stride * size_of(part.type);
+  }
+  return weight;
+}
+
+Weight split_pairs(const Weight& weight, int head_size) {
+  Weight split = weight;
+  if (auto& codec = split.parts.front().codec) {
+    codec = std::make_shared<SplitPairs>(codec, head_size);
+    return split;
+  }
+  split.parts.clear();
+  for (int head = 0; head < weight.rows(); head += head_size) {
+    for (const int member : {0, 1}) {
+      split.parts.push_back(slice_rows(weight, head + member, head_size / 2).parts.front());
+      split.parts.back().row_stride *= 2;
+    }
+  }
+  return split;
+}
+
+}  // namespace lanefold
