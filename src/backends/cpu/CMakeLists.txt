@@ -1,8 +1,9 @@
 find_package(hwy 1.3 REQUIRED GLOBAL)
 
 lanefold_library(cpu
-  SOURCES cpu_backend.cpp instruction_set.cpp panels.cpp ports.cpp team.cpp
-          kernels/attention.cpp kernels/linear.cpp kernels/rope.cpp kernels/rowwise.cpp kernels/sample.cpp
+  SOURCES code_panels.cpp cpu_backend.cpp instruction_set.cpp panels.cpp ports.cpp team.cpp
+          kernels/attention.cpp kernels/code_linear.cpp kernels/linear.cpp kernels/rope.cpp
+          kernels/rowwise.cpp kernels/sample.cpp
   PUBLIC lanefold_plan Threads::Threads
   PRIVATE hwy::hwy)
 

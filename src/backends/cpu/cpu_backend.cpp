@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "backends/cpu/call.h"
+#include "backends/cpu/code_panels.h"
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/panels.h"
 #include "backends/cpu/ports.h"
@@ -92,6 +93,15 @@ constexpr Layout kPanelLayout{
     .bytes = bytes_in_panels,
     .pack = [](Backend& backend, const Weight& weight, DType type,
                std::byte* to) { return pack_panels(static_cast<CpuBackend&>(backend).team(), weight, type, to); },
+};
+
+constexpr Layout kCodePanelLayout{
+    .name = "code panels",
+    .stored_type = [](const Weight& /*weight*/, DType /*operand_type*/) { return DType::f32; },
+    .bytes = bytes_in_code_panels,
+    .pack = [](Backend& backend, const Weight& weight, DType /*type*/,
+               std::byte* to) { return pack_code_panels(static_cast<CpuBackend&>(backend).team(), weight, to); },
+    .keeps_codes = true,
 };
 
 const BackendTable& cpu_backend() {

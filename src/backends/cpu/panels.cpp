@@ -41,7 +41,6 @@ void pack_rows(const Weight& weight, PanelShape shape, int begin, int end, std::
     const auto transpose = shape.type == DType::f16 ? interleave<uint16_t> : interleave<uint32_t>;
     transpose(rows.data(), shape.padded_inputs() / shape.run(), to + shape.offset(first, 0));
   }
-  weight.release_rows(begin, end - begin);
 }
 
 }  // namespace
@@ -50,16 +49,17 @@ size_t bytes_in_panels(const Weight& weight, DType type) {
   return PanelShape{type, weight.columns}.panel_bytes() * divide_up(weight.rows(), kPanelOutputs);
 }
 
-Status pack_panels(Team& team, const Weight& weight, DType type, std::byte* to) {
-  const PanelShape shape{type, weight.columns};
+Status pack_in_shares(Team& team, const Weight& weight, size_t panel_bytes, const std::function<void(int, int)>& pack) {
   const int rows = weight.rows();
-  const int task_rows = kPanelOutputs * static_cast<int>(divide_up(kReleaseBytes, shape.panel_bytes()));
+  const int task_rows = kPanelOutputs * static_cast<int>(divide_up(kReleaseBytes, panel_bytes));
   std::atomic<bool> out_of_memory = false;
   team.run([&](int /*thread*/) noexcept {
     try {
       team.share(divide_up(rows, task_rows), [&](int begin, int end) {
         for (int task = begin; task < end; ++task) {
-          pack_rows(weight, shape, task * task_rows, std::min((task + 1) * task_rows, rows), to);
+          const int count = std::min(task_rows, rows - task * task_rows);
+          pack(task * task_rows, task * task_rows + count);
+          weight.release_rows(task * task_rows, count);
         }
       });
     } catch (const std::bad_alloc&) {
@@ -72,6 +72,12 @@ Status pack_panels(Team& team, const Weight& weight, DType type, std::byte* to) 
   }
   weight.release_rows(0, rows);  // a page fault maps its neighbours too, some of which had been released already
   return {};
+}
+
+Status pack_panels(Team& team, const Weight& weight, DType type, std::byte* to) {
+  const PanelShape shape{type, weight.columns};
+  return pack_in_shares(team, weight, shape.panel_bytes(),
+                        [&](int begin, int end) { pack_rows(weight, shape, begin, end, to); });
 }
 
 }  // namespace lanefold

@@ -2,14 +2,15 @@
 
 #include <array>
 
+#include "backends/cpu/kernels/code_scratch.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/scratch.h"
 
 namespace lanefold {
 namespace {
 
-/// A port that is named after its op and takes all of its cases.
-template <class OpType, class Scratch = void>
+/// A port that is named after its op and takes all of its cases. Its kernel is given the op as `Arguments`.
+template <class OpType, class Scratch = void, class Arguments = const OpType&>
 struct Kernel {
   using Served = OpType;
   static constexpr std::string_view kName = OpType::kName;
@@ -18,28 +19,73 @@ struct Kernel {
     requires(!std::is_void_v<Scratch>)
   {
     ScratchCursor cursor(site);
-    [[maybe_unused]] const Scratch pieces(op, site, cursor);
+    [[maybe_unused]] const Scratch pieces(static_cast<Arguments>(op), site, cursor);
     return cursor.bytes();
   }
 
   static void launch(const OpType& op, const CpuCall& call) {
 #define LANEFOLD_LAUNCH_ON(target, instruction_set) \
-  if (call.highway_target == (target)) return instruction_set::launch(op, call);
+  if (call.highway_target == (target)) return instruction_set::launch(static_cast<Arguments>(op), call);
     HWY_VISIT_TARGETS(LANEFOLD_LAUNCH_ON)
 #undef LANEFOLD_LAUNCH_ON
   }
 };
 
+/// Whether `test` holds for each matrix of an op and its first.
+bool all_matrices(const auto& op, const Site& site, const auto& test) {
+  const IdList<WeightId> ids = op.operands().matrices;
+  return std::ranges::all_of(ids,
+                             [&](WeightId id) { return test((*site.program)[id], (*site.program)[*ids.begin()]); });
+}
+
 template <class OpType, class Scratch = void>
-struct MatrixKernel : Kernel<OpType, Scratch> {
+struct PlainKernel : Kernel<OpType, Scratch> {
   static constexpr const Layout* kLayout = &kPanelLayout;
+  static constexpr std::string_view kServes = "16- or 32-bit weights, with gate and up of one type";
+  static bool accepts(const OpType& op, const Site& site) {
+    return all_matrices(op, site, [](const Weight& weight, const Weight& first) {
+      return !holds_codes(weight) && weight.type() == first.type();
+    });
+  }
 };
 
-struct FusedLinearKernel : MatrixKernel<FusedLinear, LinearScratch> {
-  static constexpr std::string_view kServes = "gate and up weights of one type";
-  static bool accepts(const FusedLinear& op, const Site& site) {
-    const Program& program = *site.program;
-    return !given(op.up.weight) || program[op.up.weight].type() == program[op.projection.weight].type();
+template <class OpType>
+struct CodeLinearKernel : Kernel<OpType, CodeLinearScratch, CodeLinear> {
+  static constexpr const Layout* kLayout = &kCodePanelLayout;
+  static constexpr std::string_view kName = "quantized_linear";
+  static constexpr std::string_view kServes =
+      "quantised weights, with gate and up in like parts and both or neither FP8";
+  static bool accepts(const OpType& op, const Site& site) {
+    return all_matrices(op, site, [](const Weight& weight, const Weight& first) {
+      return holds_codes(weight) &&
+             std::ranges::equal(weight.parts, first.parts, [](const auto& one, const auto& other) {
+               return one.rows == other.rows && has_integer_levels(one) == has_integer_levels(other);
+             });
+    });
+  }
+};
+
+struct BitLinearKernel : CodeLinearKernel<BitLinear> {
+  static constexpr std::string_view kName = BitLinear::kName;
+  static constexpr std::string_view kServes = "quantised weights other than FP8, with gate and up in like parts";
+  static bool accepts(const BitLinear& op, const Site& site) {
+    return CodeLinearKernel::accepts(op, site) &&
+           has_integer_levels((*site.program)[op.linear.projection.weight].parts.front());
+  }
+};
+
+struct CodeEmbedKernel {
+  using Served = Embed;
+  static constexpr const Layout* kLayout = &kCodePanelLayout;
+  static constexpr std::string_view kName = "quantized_embed";
+  static constexpr std::string_view kServes = "quantised tables";
+  static bool accepts(const Embed& op, const Site& site) { return holds_codes((*site.program)[op.table]); }
+
+  static void launch(const Embed& op, const CpuCall& call) {
+    call.for_each(call.rows, [&](int r) {
+      const int entry = op.by_position ? call.batch.rows[r].position : call.batch.rows[r].token;
+      read_code_row((*call.program)[op.table], call.matrix(op.table).data, entry, op.scale, call.row(op.out, r));
+    });
   }
 };
 
@@ -66,7 +112,8 @@ constexpr Port port() {
 }
 
 constexpr std::array kPorts{
-    port<MatrixKernel<Embed>>(),
+    port<PlainKernel<Embed>>(),
+    port<CodeEmbedKernel>(),
     port<Kernel<SelectRows>>(),
     port<Kernel<Slice>>(),
     port<Kernel<Add>>(),
@@ -76,8 +123,11 @@ constexpr std::array kPorts{
     port<Kernel<LayerNorm>>(),
     port<Kernel<FusedAddRmsNorm>>(),
     port<Kernel<QuantizeRows>>(),
-    port<MatrixKernel<Linear, LinearScratch>>(),
-    port<FusedLinearKernel>(),
+    port<PlainKernel<Linear, LinearScratch>>(),
+    port<CodeLinearKernel<Linear>>(),
+    port<PlainKernel<FusedLinear, LinearScratch>>(),
+    port<CodeLinearKernel<FusedLinear>>(),
+    port<BitLinearKernel>(),
     port<Kernel<Rotate, RopeScratch>>(),
     port<Kernel<KvAppend>>(),
     port<Kernel<FusedRopeQkAppend, RopeScratch>>(),

@@ -6,6 +6,10 @@
 
 #include "backends/cpu/call.h"
 
+namespace lanefold {
+struct CodeLinear;
+}
+
 #define LANEFOLD_DECLARE_KERNELS(target, instruction_set)        \
   namespace lanefold::instruction_set {                          \
   void launch(const Embed& op, const CpuCall& call);             \
@@ -20,6 +24,7 @@
   void launch(const QuantizeRows& op, const CpuCall& call);      \
   void launch(const Linear& op, const CpuCall& call);            \
   void launch(const FusedLinear& op, const CpuCall& call);       \
+  void launch(const CodeLinear& op, const CpuCall& call);        \
   void launch(const Rotate& op, const CpuCall& call);            \
   void launch(const KvAppend& op, const CpuCall& call);          \
   void launch(const FusedRopeQkAppend& op, const CpuCall& call); \

@@ -1,4 +1,4 @@
-// Matrix products, for any number of rows.
+// Products with matrices of plain numbers, for any number of rows.
 //
 // An output is the sum of its segments in order, and a segment the sum of its products in order. Tiles, blocks and
 // threads only decide who computes it.
@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/linear.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.h"
+#include "backends/cpu/kernels/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
@@ -119,14 +119,6 @@ constexpr TileKernels kTileKernels = []<int... kIndex>(std::integer_sequence<int
   return TileKernels{multiply_tile<Format, kIndex + 1>...};
 }(std::make_integer_sequence<int, kTileRows>());
 
-/// Some rows of some outputs. It starts at a panel's first output.
-struct Block {
-  int first_row;
-  int rows;
-  int first_output;
-  int outputs;
-};
-
 /// One thread's part in one linear.
 class Product {
  public:
@@ -188,7 +180,7 @@ class Product {
   void compute(const Block& block) const {
     multiply(op_.projection.weight, block, scratch_.totals);
     if (given(op_.up.weight)) multiply(op_.up.weight, block, scratch_.up_totals);
-    for (int r = 0; r < block.rows; ++r) finish(block, r);
+    finish(op_, call_, block, scratch_.totals, scratch_.up_totals, kBlockOutputs);
   }
 
   /// A tile's inputs stay in L1 across the panels, and a segment of the panels stays in L2 across the tiles.
@@ -213,23 +205,6 @@ class Product {
         r += rows;
       }
     }
-  }
-
-  /// The epilogues, for row `r` of the block.
-  void finish(const Block& block, int r) const {
-    const int first = block.first_output;
-    const Numbers out = Numbers(call_, op_.out, block.first_row + r) + first;
-    const float* residual = call_.row(op_.residual, block.first_row + r);
-    for_each_piece(block.outputs, [&](Piece piece) HWY_ATTR {
-      const auto projected = [&](const float* totals, WeightId bias) HWY_ATTR {
-        const Floats sums = hn::Load(kFloats, totals + r * kBlockOutputs + piece.first);
-        return given(bias) ? sums + Numbers(call_.vector(bias) + first)[piece] : sums;
-      };
-      Floats result = activate(op_.activation, projected(scratch_.totals, op_.projection.bias));
-      if (given(op_.up.weight)) result *= projected(scratch_.up_totals, op_.up.bias);
-      if (residual != nullptr) result += Numbers(residual + first)[piece];
-      out.store(piece, result);
-    });
   }
 
   const FusedLinear& op_;

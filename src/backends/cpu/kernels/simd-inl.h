@@ -61,6 +61,13 @@ HWY_INLINE void for_each_piece(int count, const Visit& visit) {
   for (int first = 0; first < count; first += kLanes) visit(Piece{first, HWY_MIN(kLanes, count - first)});
 }
 
+/// Calls `visit(i)` for each i below kCount with no loop left, so that arrays of vectors can live in registers.
+template <int kCount, class Visit>
+HWY_INLINE void unrolled(const Visit& visit) {
+  if constexpr (kCount > 1) unrolled<kCount - 1>(visit);
+  visit(kCount - 1);
+}
+
 /// Consecutive numbers of any float type.
 class Numbers {
  public:
