@@ -54,11 +54,11 @@ struct QueryTile {
 /// Which of its block's queries this lane's r-th row is.
 DEVICE int lane_query(int r) { return wave_index() * kWaveQueries + FragmentLayout::row(lane_index(), r); }
 
-/// kSlabs slabs make a head, padded with zeros.
-template <DType kType, int kSlabs>
+/// kSlabs slabs make a head, padded with zeros. Of the values, a run takes kValueSlabs.
+template <DType kType, int kSlabs, int kValueSlabs = kSlabs>
 class Attender {
  public:
-  static constexpr int kColumnTiles = kSlabs * kSlabColumns / 16;
+  static constexpr int kColumnTiles = kValueSlabs * kSlabColumns / 16;
 
   using Slab = SharedTile<kSpanTokens>;
   static constexpr int kStages = std::min(
@@ -69,11 +69,13 @@ class Attender {
   };
 
   /// Takes the spans `first_span`, `first_span + stride`, ... up to the tile's last key.
-  DEVICE Attender(const ScoringArguments& a, const QueryTile& tile, int first_span, int stride)
+  DEVICE Attender(const ScoringArguments& a, const QueryTile& tile, int first_span, int stride,
+                  int first_value_slab = 0)
       : a_(a),
         tile_(tile),
         first_span_(first_span),
         stride_(stride),
+        first_value_slab_(first_value_slab),
         first_key_(tile.first_key(a)),
         last_key_(tile.last_key(a)) {
     UNROLL
@@ -94,13 +96,13 @@ class Attender {
         const Slab& keys = next_slab();
         if (has_queries) score(scores, shared().queries[slab], keys);
       }
-      Softmax softmax;
+      Softmax softmax{};  // if it were left unset, the last span's would be kept in registers until here
       if (has_queries) {
         softmax = take_softmax(scores, span * kSpanTokens);
         consumer.begin(span, softmax.log_sums);
       }
       UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab) {
+      for (int slab = 0; slab < kValueSlabs; ++slab) {
         const Slab& values = next_slab();
         if (has_queries) weigh(softmax, values, slab, consumer);
       }
@@ -137,15 +139,18 @@ class Attender {
 
   /// Slabs come span by span, keys before values. Slots that no query sees become zeros, since they may hold NaN.
   DEVICE void fetch_next_slab() {
-    const int first = (first_span_ + fetched_ / (2 * kSlabs) * stride_) * kSpanTokens;
+    const int first = (first_span_ + fetched_ / (kSlabs + kValueSlabs) * stride_) * kSpanTokens;
     if (first <= last_key_) {
-      const auto half = static_cast<PagedCache::Half>(fetched_ / kSlabs % 2);
-      const int column = fetched_ % kSlabs * kSlabColumns + copied_column();
+      const int turn = fetched_ % (kSlabs + kValueSlabs);
+      const auto half = static_cast<PagedCache::Half>(turn / kSlabs);
+      const int first_row = pinned(copied_row(0));
+      const int place = pinned(copied_column());
+      const int column = (turn / kSlabs * first_value_slab_ + turn % kSlabs) * kSlabColumns + place;
       constexpr int kPasses = kSpanTokens / kPassRows;
       int slots[kPasses];
       UNROLL
       for (int pass = 0; pass < kPasses; ++pass) {
-        const int key = first + copied_row(pass);
+        const int key = first + first_row + pass * kPassRows;
         slots[pass] = key >= first_key_ && key <= last_key_ && column < a_.cache.head_size
                           ? a_.batch.slot_of(tile_.row, key)
                           : -1;
@@ -154,7 +159,7 @@ class Attender {
       UNROLL
       for (int pass = 0; pass < kPasses; ++pass) {
         const bool present = slots[pass] >= 0;
-        copy_async(slab.at(copied_row(pass), copied_column()),
+        copy_async(slab.at(first_row + pass * kPassRows, place),
                    present ? a_.cache.at(half, tile_.kv_head, slots[pass]) + column : a_.cache.numbers, present);
       }
     }
@@ -252,6 +257,7 @@ class Attender {
   const QueryTile& tile_;
   int first_span_;
   int stride_;
+  int first_value_slab_;
   int first_key_;
   int last_key_;
   int positions_[kLaneRows];  // rising

@@ -42,11 +42,14 @@ class Folder {
 
   DEVICE void take(int column_tile, const Sums& state) {
     UNROLL
-    for (int i = 0; i < kLaneNumbers; ++i)
-      folds_[FragmentLayout::lane_row(i)].add(sums_[column_tile].at[i], state.at[i]);
+    for (int i = 0; i < kLaneNumbers; ++i) {
+      float& sum = sums_[column_tile].at[i];
+      folds_[FragmentLayout::lane_row(i)].add(sum, state.at[i]);
+      sum = pinned(sum);
+    }
   }
 
-  DEVICE void store(const ScoringArguments& a, const QueryTile& tile, const Destination& out) const {
+  DEVICE void store(const ScoringArguments& a, const QueryTile& tile, int first_column, const Destination& out) const {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
       if (lane_query(r) >= tile.count) continue;
@@ -56,7 +59,7 @@ class Folder {
       for (int c = 0; c < kColumnTiles; ++c) {
         UNROLL
         for (int i = 0; i < kLaneNumbers; ++i) {
-          const int column = c * 16 + sum_column(i);
+          const int column = first_column + c * 16 + sum_column(i);
           if (FragmentLayout::lane_row(i) == r && column < a.cache.head_size)
             out.store(first + column, sums_[c].at[i] * normaliser);
         }
@@ -76,10 +79,15 @@ struct WholeArguments {
   bool by_row;  // a block takes one row, and not a tile of a sequence's rows
 };
 
+/// The sums of the widest heads fill half the registers of a 32-lane wave, which leaves too few if copies pass through
+/// them too. Such a head then takes two runs, each of which scores the keys and folds half of the values.
+constexpr int kMostFoldedSlabs = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
+
 /// The last tiles see the most keys, so they start first.
 template <DType kType, int kSlabs>
 KERNEL(kThreads) attend_whole(WholeArguments whole) {
-  using Block = Attender<kType, kSlabs>;
+  constexpr int kValueSlabs = kSlabs < kMostFoldedSlabs ? kSlabs : kMostFoldedSlabs;
+  using Block = Attender<kType, kSlabs, kValueSlabs>;
   const ScoringArguments& a = whole.scoring;
   const int kv_head = block_x() % a.cache.heads;
   const int index = (blocks_x() - 1 - block_x()) / a.cache.heads;
@@ -87,9 +95,13 @@ KERNEL(kThreads) attend_whole(WholeArguments whole) {
   prefetch(a.batch.pages + tile.row.first_page);
   await_inputs();
   if (tile.count <= 0) return;
-  Folder<Block::kColumnTiles> folder(a, tile, whole.sinks);
-  Block(a, tile, tile.first_key(a) / kSpanTokens, 1).run(folder);
-  folder.store(a, tile, whole.out);
+  NO_UNROLL
+  for (int slab = 0; slab < kSlabs; slab += kValueSlabs) {
+    if (slab > 0) sync_block();
+    Folder<Block::kColumnTiles> folder(a, tile, whole.sinks);
+    Block(a, tile, tile.first_key(a) / kSpanTokens, 1, slab).run(folder);
+    folder.store(a, tile, slab * kSlabColumns, whole.out);
+  }
 }
 
 struct PartialArguments {
@@ -114,10 +126,11 @@ class Spiller {
 
   DEVICE void take(int column_tile, const Sums& state) const {
     const int size = partial_.scoring.cache.head_size;
+    const int first = column_tile * 16 + sum_column(0);
     UNROLL
     for (int i = 0; i < kLaneNumbers; ++i) {
       const int r = FragmentLayout::lane_row(i);
-      const int column = column_tile * 16 + sum_column(i);
+      const int column = first + FragmentLayout::column(0, i);
       if (lane_query(r) < tile_.count && column < size) partial_.states[parts_[r] * size + column] = state.at[i];
     }
   }

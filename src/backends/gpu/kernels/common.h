@@ -16,7 +16,7 @@ constexpr float kInfinity = INFINITY;
 constexpr float kLog2E = 1.442695041F;
 
 // A thread's index is never negative; dividing it as unsigned tells the compiler so.
-DEVICE int wave_index() { return static_cast<int>(static_cast<unsigned>(thread_index()) / kWaveLanes); }
+DEVICE int wave_index() { return same_in_wave(static_cast<int>(static_cast<unsigned>(thread_index()) / kWaveLanes)); }
 DEVICE int lane_index() { return thread_index() & (kWaveLanes - 1); }
 
 DEVICE float fast_exp(float x) { return fast_exp2(x * kLog2E); }
@@ -153,6 +153,6 @@ struct alignas(16) SharedTile {
 
 /// The place in its 16x16 tile of this lane's i-th sum.
 DEVICE int sum_row(int i) { return FragmentLayout::row(lane_index(), FragmentLayout::lane_row(i)); }
-DEVICE int sum_column(int i) { return FragmentLayout::column(lane_index(), i); }
+DEVICE int sum_column(int i) { return pinned(FragmentLayout::column(lane_index(), 0)) + FragmentLayout::column(0, i); }
 
 }  // namespace lanefold::gpu

@@ -14,3 +14,5 @@
 #else
 #include "backends/gpu/platform/cuda/matrix.h"
 #endif
+
+#include "backends/gpu/platform/hints.h"

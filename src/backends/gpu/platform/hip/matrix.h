@@ -29,6 +29,10 @@ DEVICE void matrix_instruction(const Operand& a, const Operand& b, Sums& sums) {
   } else {
     c = LANEFOLD_F16_PRODUCT(__builtin_bit_cast(Halves, a), __builtin_bit_cast(Halves, b), c);
   }
+#if !defined(LANEFOLD_CDNA)
+  // Or the compiler may sink the instruction to where its result is used, and keep all its operands alive until then.
+  asm volatile("" : "+v"(c));
+#endif
   sums = __builtin_bit_cast(Sums, c);
 }
 #endif
