@@ -85,3 +85,5 @@ endif()
 
 set(CMAKE_HIP_STANDARD 20)
 set(CMAKE_HIP_VISIBILITY_PRESET hidden)
+
+find_library(hip_runtime amdhip64 HINTS ${rocm_root}/lib ${rocm_root}/lib64 NO_CMAKE_PATH NO_CACHE REQUIRED)

@@ -48,6 +48,7 @@ function(lanefold_test name)
   target_compile_options(${name}_test PRIVATE -O1) # GoogleTest's macros are slow to optimise
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_test)
+  add_dependencies(gtests ${name}_test)
 endfunction()
 
 # lanefold_fuzzer(NAME SOURCES ... LIBRARIES ...) makes the libFuzzer program bin/NAME_fuzz. Without LANEFOLD_FUZZ the

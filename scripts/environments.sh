@@ -115,38 +115,55 @@ need_toolchain() {
   need toolchain "gxx=$gxx"
 }
 
-# add_hip_headers PREFIX: conda-forge has none, so they are unpacked from the distribution's package, without root.
-# Debian 12 has them only in a version too old to use, hence sid.
-add_hip_headers() (
+# unpack_package NAME FOLDER: makes FOLDER hold the files of a package of the distribution, without root. Debian 12 has
+# HIP's headers only in a version too old to use, hence sid.
+unpack_package() (
   local ID VERSION_CODENAME mirror suite work
+  [[ ! -d $2 ]] || return 0
   # shellcheck source=/dev/null
   source /etc/os-release
   [[ $ID == debian ]] && suite="sid main" || suite="$VERSION_CODENAME universe"
   # shellcheck disable=SC2016 # apt expands this
   mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $VERSION_CODENAME" "Component: main") &&
-    work=$(mktemp -d) && cd "$work" || return
+    work=$(mktemp -d "$2.XXXXXX") && cd "$work" || return
   trap 'rm -rf "$work"' EXIT
   mkdir -p lists/partial
   echo "deb [signed-by=/usr/share/keyrings/$ID-archive-keyring.gpg] ${mirror%%$'\n'*} $suite" >sources.list
   local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
     -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work" -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
-  "${apt[@]}" update && "${apt[@]}" download libamdhip64-dev && dpkg -x libamdhip64-dev_*.deb . &&
-    cp -r usr/include/hip "$1/include/" && cp -r usr/share/hip "$1/share/" && touch "$1/.headers"
-)
+  "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg -x "$1"_*.deb files && mv files "$2"
+) >&2
+
+# add_hip_headers PREFIX: conda-forge has none.
+add_hip_headers() {
+  unpack_package libamdhip64-dev "$1/debian" && cp -r "$1/debian/usr/include/hip" "$1/include/" &&
+    cp -r "$1/debian/usr/share/hip" "$1/share/" && touch "$1/.headers"
+}
 
 has_own_rocm() { [[ -n ${ROCM_PATH:-} || -x /opt/rocm/bin/hipconfig ]] || type -P hipconfig >/dev/null; }
 
-# choose_rocm [--all]: sets $rocm_settings for CMake. Without --all, that is the machine's own ROCm, if any, for its own
-# cards. With it, the back end is built for every family of cards, by a compiler that is installed if there is none.
+# Sets $rocm_settings for CMake: the machine's own ROCm, if any, for its own cards. Naming LANEFOLD_ROCM_TARGETS demands
+# the back end, and installs a compiler for it if the machine has no ROCm.
 choose_rocm() {
-  local mode=${LANEFOLD_ROCM:-AUTO}
-  rocm_settings=("-DLANEFOLD_ROCM=$mode" ${ROCM_PATH:+"-DROCM_PATH=$ROCM_PATH"})
-  [[ $mode != OFF && ${1:-} == --all ]] || return 0
-  rocm_settings+=(-DLANEFOLD_ROCM=ON -DLANEFOLD_ROCM_TARGETS=all)
-  has_own_rocm && return
-  [[ $(uname -m) == x86_64 ]] || die "ROCm needs x86-64; set LANEFOLD_ROCM=OFF"
-  need rocm
-  [[ -e $tools/rocm/.headers ]] || add_hip_headers "$tools/rocm" >&2 ||
-    die "HIP's headers could not be fetched, which takes Debian's or Ubuntu's apt; install ROCm, or set LANEFOLD_ROCM=OFF"
-  rocm_settings+=("-DROCM_PATH=$tools/rocm")
+  local mode=${LANEFOLD_ROCM:-AUTO} targets=${LANEFOLD_ROCM_TARGETS:-} path=${ROCM_PATH:-}
+  [[ $mode != AUTO || -z $targets || $(uname -m) != x86_64 ]] || mode=ON
+  if [[ $mode == ON ]] && ! has_own_rocm; then
+    need rocm
+    path=$tools/rocm
+    [[ -e $path/.headers ]] || add_hip_headers "$path" ||
+      die "HIP's headers could not be fetched, which takes Debian's or Ubuntu's apt; install ROCm, or set LANEFOLD_ROCM=OFF"
+  fi
+  rocm_settings=("-DLANEFOLD_ROCM=$mode" ${targets:+"-DLANEFOLD_ROCM_TARGETS=$targets"} ${path:+"-DROCM_PATH=$path"})
+}
+
+# Sets $arm_settings for CMake: a build for aarch64, whose tests run under qemu.
+need_arm() {
+  local libraries=$tools/arm-libraries
+  need arm
+  CONDA_SUBDIR=linux-aarch64 need arm-libraries
+  unpack_package googletest "$libraries/debian" || die "GoogleTest's source could not be fetched, which takes apt"
+  arm_settings=("-DCMAKE_CXX_COMPILER=$tools/arm/bin/aarch64-conda-linux-gnu-g++" "-DCMAKE_PREFIX_PATH=$libraries"
+    "-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,$libraries/lib" "-DCLI11_DIR=$tools/toolchain/share/cmake/CLI11"
+    "-DLANEFOLD_GOOGLETEST=$libraries/debian/usr/src/googletest"
+    "-DCMAKE_CROSSCOMPILING_EMULATOR=$tools/arm/bin/qemu-execve-aarch64;-cpu;cortex-a72;-L;$tools/arm/aarch64-conda-linux-gnu/sysroot")
 }

@@ -1,6 +1,7 @@
 """Installs conda-forge packages with py-rattler, for a machine that has no micromamba, mamba or conda.
 
 Usage: install_environment.py PREFIX CACHE SPEC...
+CONDA_SUBDIR names another platform than this one, as it does for those tools.
 """
 
 import asyncio
@@ -12,13 +13,15 @@ import rattler
 
 
 async def install(prefix: Path, cache: Path, specs: list[str]) -> None:
+    platform = rattler.Platform(os.environ.get("CONDA_SUBDIR") or str(rattler.Platform.current()))
     records = await rattler.solve(
         ["conda-forge"],
         [rattler.MatchSpec(spec, strict=False) for spec in specs],
+        platforms=[platform, "noarch"],
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, cache_dir=cache / "pkgs", show_progress=sys.stderr.isatty())
+    await rattler.install(records, prefix, cache_dir=cache / "pkgs", platform=platform, show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def host_compile_commands(build: Path) -> dict[Path, CompileCommand]:
     return {
         Path(entry["file"]).resolve(): entry
         for entry in commands
-        if Path(shlex.split(entry["command"])[0]).name != "nvcc"
+        if Path(shlex.split(entry["command"])[0]).name != "nvcc" and " -x hip " not in entry["command"]
     }
 
 

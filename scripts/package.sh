@@ -48,6 +48,9 @@ done
 for file in "$stage/bin/lanefold" "$libraries"/*; do
   patchelf --force-rpath --set-rpath "\$ORIGIN/$(realpath --relative-to="${file%/*}" "$libraries")" "$file"
 done
+if [[ -e $libraries/liblanefold-rocm.so ]]; then # the runtime is the user's own, since it must match their driver
+  patchelf --force-rpath --set-rpath "\$ORIGIN:/opt/rocm/lib" "$libraries/liblanefold-rocm.so"
+fi
 
 # What is compiled into the program itself.
 for record in "$toolchain"/conda-meta/{cli11,cpp-expected,libhwy,nlohmann_json}-[0-9]*.json; do

@@ -1,4 +1,11 @@
-find_package(GTest REQUIRED)
+set(LANEFOLD_GOOGLETEST "" CACHE PATH "GoogleTest's source, for a target that has no package of it")
+if(LANEFOLD_GOOGLETEST)
+  add_subdirectory(${LANEFOLD_GOOGLETEST} googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+add_custom_target(gtests) # all that a plain ctest runs
 
 add_subdirectory(base)
 add_subdirectory(checkpoint)

@@ -32,7 +32,9 @@ target_compile_definitions(lanefold PRIVATE LANEFOLD_VERSION="${PROJECT_VERSION}
 target_compile_options(lanefold PRIVATE -O1) # nothing here is hot, and JSON is slow to optimise
 target_link_libraries(lanefold PRIVATE lanefold_backends lanefold_command_line lanefold_engine lanefold_hub
   lanefold_template lanefold_tokenizer PkgConfig::libedit)
-if(TARGET lanefold_cuda)
-  add_dependencies(lanefold lanefold_cuda)
-endif()
+foreach(loaded lanefold_cuda lanefold_rocm)
+  if(TARGET ${loaded})
+    add_dependencies(lanefold ${loaded})
+  endif()
+endforeach()
 install(TARGETS lanefold)

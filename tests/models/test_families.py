@@ -104,6 +104,13 @@ def test_expansions_match_transformers(name, checkpoints, expanded):
     assert checkpoints[name].error_ratio(expanded.logits(name)) <= 2
 
 
+@pytest.mark.parametrize("target", ["gfx1030", "gfx1151", "gfx1201", "gfx942"])
+def test_a_whole_model_matches_on_each_simulated_amd_gpu(target, checkpoints, run_cases, bin_dir):
+    if not (bin_dir.parent / f"lib/lanefold/liblanefold-sim-{target}.so").exists():
+        pytest.skip(f"sim:{target} was not built")
+    assert checkpoints["llama3"].error_ratio(run_cases(f"sim:{target}", ["llama3"]).logits("llama3")) <= 2
+
+
 def test_driver_ends_cleanly(on_device, expanded):
     """A wrapper tells of a fault by its exit code, even if the logits are right."""
     for run in (on_device, expanded):

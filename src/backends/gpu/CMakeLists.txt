@@ -35,7 +35,7 @@ if(rocm_targets)
   string(APPEND built ", ROCm (${rocm_targets})")
 endif()
 
-if(LANEFOLD_TESTS)
+if(LANEFOLD_TESTS AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(platform/sim)
   string(APPEND built ", sim")
 endif()

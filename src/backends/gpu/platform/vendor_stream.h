@@ -7,7 +7,8 @@
 
 namespace lanefold::gpu {
 
-/// `Api` gives a runtime's types, codes and calls under common names. cuda/runtime.cpp and hip/runtime.cpp each have one.
+/// `Api` gives a runtime's types, codes and calls under common names. cuda/runtime.cpp and hip/runtime.cpp each have
+/// one.
 template <class Api>
 class VendorStream : public Stream {
  public:

@@ -15,7 +15,9 @@ struct HipApi {
   static constexpr Code kSuccess = hipSuccess;
   static constexpr Code kOutOfMemory = hipErrorOutOfMemory;
 
-  static bool means_no_code(Code code) { return code == hipErrorNoBinaryForGpu || code == hipErrorInvalidDeviceFunction; }
+  static bool means_no_code(Code code) {
+    return code == hipErrorNoBinaryForGpu || code == hipErrorInvalidDeviceFunction;
+  }
   static const char* describe(Code code) { return hipGetErrorString(code); }
   static Code set_device(int index) { return hipSetDevice(index); }
   static Code create_queue(Queue* queue) { return hipStreamCreateWithFlags(queue, hipStreamNonBlocking); }
@@ -30,7 +32,9 @@ struct HipApi {
   }
   static Code begin_capture(Queue queue) { return hipStreamBeginCapture(queue, hipStreamCaptureModeRelaxed); }
   static Code end_capture(Queue queue, Graph* graph) { return hipStreamEndCapture(queue, graph); }
-  static Code instantiate(ReadyGraph* ready, Graph graph) { return hipGraphInstantiate(ready, graph, nullptr, nullptr, 0); }
+  static Code instantiate(ReadyGraph* ready, Graph graph) {
+    return hipGraphInstantiate(ready, graph, nullptr, nullptr, 0);
+  }
   static Code launch_graph(ReadyGraph graph, Queue queue) { return hipGraphLaunch(graph, queue); }
   static Code destroy_graph(Graph graph) { return hipGraphDestroy(graph); }
   static Code destroy_ready_graph(ReadyGraph graph) { return hipGraphExecDestroy(graph); }
@@ -43,8 +47,9 @@ class HipStream final : public VendorStream<HipApi> {
  private:
   void submit(const KernelCall& call, const LaunchShape& shape) override {
     void* argument = const_cast<std::byte*>(call.argument.data());
-    keep(hipLaunchKernel(reinterpret_cast<const void*>(call.kernel), dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z),
-                         dim3(shape.threads), &argument, shape.shared_bytes, queue()));
+    keep(hipLaunchKernel(reinterpret_cast<const void*>(call.kernel),
+                         dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z), dim3(shape.threads), &argument,
+                         shape.shared_bytes, queue()));
   }
 };
 

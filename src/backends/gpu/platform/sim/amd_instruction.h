@@ -21,7 +21,8 @@ template <DType kType>
   whole.meet_and_multiply(kType);
   sim::require(std::memcmp(a_place, &a, sizeof a) == 0 && std::memcmp(b_place, &b, sizeof b) == 0,
                "two lanes gave a matrix instruction different numbers for one place");
-  for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) sums.at[i] += whole.result[sim::Target::result_row(part, i)][r];
+  for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i)
+    sums.at[i] += whole.result[sim::Target::result_row(part, i)][r];
 }
 
 }  // namespace lanefold::gpu
