@@ -4,58 +4,36 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 #include <sstream>
 
-#include "base/file.h"
+#include "hardware/system_files.h"
 
 namespace lanefold {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string contents(const fs::path& path) {
-  constexpr size_t kMaxBytes = size_t{16} << 20;  // cpuinfo takes 2 KiB a CPU
-  return read_text_file(path, kMaxBytes).value_or("");
+CgroupFacts read_cgroup(const fs::path& folder, bool version_two, CgroupLimits limits) {
+  CgroupFacts facts{version_two ? contents(folder / "cpu.max")
+                                : contents(folder / "cpu.cfs_quota_us") + " " + contents(folder / "cpu.cfs_period_us")};
+  if (limits == CgroupLimits::threads) return facts;
+  facts.memory_max = contents(folder / (version_two ? "memory.max" : "memory.limit_in_bytes"));
+  facts.memory_current = contents(folder / (version_two ? "memory.current" : "memory.usage_in_bytes"));
+  facts.memory_stat = contents(folder / "memory.stat");
+  return facts;
 }
 
-std::optional<uint64_t> leading_number(std::string_view text) {
-  uint64_t number = 0;
-  if (std::from_chars(text.begin(), text.end(), number).ec != std::errc()) return std::nullopt;
-  return number;
-}
-
-/// What follows `key` on the first line that reads "key: value" or "key value".
-std::string field(const std::string& text, std::string_view key) {
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    const size_t value = line.find_first_not_of(": \t", key.size());
-    if (line.starts_with(key) && value > key.size() && value != std::string::npos) return line.substr(value);
-  }
-  return {};
-}
-
-CgroupFacts read_cgroup(const fs::path& folder, bool version_two) {
-  if (version_two) {
-    return {contents(folder / "cpu.max"), contents(folder / "memory.max"), contents(folder / "memory.current"),
-            contents(folder / "memory.stat")};
-  }
-  return {contents(folder / "cpu.cfs_quota_us") + " " + contents(folder / "cpu.cfs_period_us"),
-          contents(folder / "memory.limit_in_bytes"), contents(folder / "memory.usage_in_bytes"),
-          contents(folder / "memory.stat")};
-}
-
-std::vector<CgroupFacts> read_cgroups(const fs::path& root) {
+std::vector<CgroupFacts> read_cgroups(const fs::path& root, CgroupLimits limits) {
   std::vector<CgroupFacts> cgroups;
   std::istringstream lines(contents(root / "proc/self/cgroup"));
   // A line is "ID:CONTROLLERS:PATH". Version 2 names no controllers; version 1 mounts each list under its name.
   for (std::string id, controllers, path;
        std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, path);) {
     fs::path folder = root / "sys/fs/cgroup" / controllers;
-    cgroups.push_back(read_cgroup(folder, controllers.empty()));
+    cgroups.push_back(read_cgroup(folder, controllers.empty(), limits));
     for (const fs::path& name : fs::path(path).relative_path()) {
-      cgroups.push_back(read_cgroup(folder /= name, controllers.empty()));
+      cgroups.push_back(read_cgroup(folder /= name, controllers.empty(), limits));
     }
   }
   return cgroups;
@@ -87,8 +65,8 @@ int allowed_cpus() {
   return CPU_COUNT_S(sizeof mask, mask.data());
 }
 
-CpuFacts gather_cpu_facts(const fs::path& root) {
-  return {contents(root / "proc/cpuinfo"), contents(root / "proc/meminfo"), allowed_cpus(), read_cgroups(root)};
+CpuFacts gather_cpu_facts(const fs::path& root, CgroupLimits limits) {
+  return {contents(root / "proc/cpuinfo"), contents(root / "proc/meminfo"), allowed_cpus(), read_cgroups(root, limits)};
 }
 
 Result<Device> describe_cpu(const CpuFacts& facts) {

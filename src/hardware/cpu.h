@@ -28,8 +28,12 @@ struct CpuFacts {
 /// The number of CPUs that this process may be scheduled on.
 int allowed_cpus();
 
+/// A probe asks for threads alone, since a limit from the user must stop those on memory from being read.
+enum class CgroupLimits { threads, threads_and_memory };
+
 /// Reads proc/ and sys/fs/cgroup/ under `root`. Both versions of cgroups are understood.
-CpuFacts gather_cpu_facts(const std::filesystem::path& root = "/");
+CpuFacts gather_cpu_facts(const std::filesystem::path& root = "/",
+                          CgroupLimits limits = CgroupLimits::threads_and_memory);
 
 /// Fills in all but the architecture, which is the back end's choice. Its threads are the allowed CPUs, or the whole
 /// CPUs of a smaller quota. Its memory limit is the smaller of MemAvailable and the room in any cgroup.

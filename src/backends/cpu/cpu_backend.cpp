@@ -11,6 +11,7 @@
 #include "backends/cpu/ports.h"
 #include "base/sizes.h"
 #include "hardware/cpu.h"
+#include "hardware/system_files.h"
 #include "plan/arena.h"
 
 namespace lanefold {
@@ -74,7 +75,7 @@ class CpuBackend final : public Backend {
 
 /// It reads LANEFOLD_DISABLE so that the device's architecture is the one that will run.
 Result<std::vector<Device>> probe() {
-  Device device = TRY(describe_cpu(gather_cpu_facts()));
+  Device device = TRY(describe_cpu(gather_cpu_facts(system_root(), CgroupLimits::threads)));
   const char* disabled = std::getenv("LANEFOLD_DISABLE");
   device.architecture = choose_instruction_set(Disabled(disabled != nullptr ? disabled : "")).name;
   return std::vector{std::move(device)};
