@@ -83,6 +83,10 @@ if(NOT CMAKE_HIP_COMPILER_ID STREQUAL Clang) # CMake would carry on, and drop fl
                       "choose other LANEFOLD_ROCM_TARGETS, or set LANEFOLD_ROCM=OFF")
 endif()
 
+# Our C++ compiler links the library, and must not be given the C library of another compiler.
+set(CMAKE_HIP_IMPLICIT_LINK_DIRECTORIES "")
+set(CMAKE_HIP_IMPLICIT_LINK_LIBRARIES "")
+
 set(CMAKE_HIP_STANDARD 20)
 set(CMAKE_HIP_VISIBILITY_PRESET hidden)
 

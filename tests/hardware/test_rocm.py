@@ -195,8 +195,8 @@ def test_a_graph_that_cannot_be_made_falls_back_to_launches_and_says_so(built_fo
 
 
 def test_a_fault_ends_the_run_with_an_error(built_for, generate):
-    refusal = built_for("gfx1151").lanefold.refusal(*generate, HIP_DOUBLE_FAILS="hipGraphLaunch")
-    assert "ROCm failed while running kernels" in refusal
+    _, err = built_for("gfx1151").lanefold(*generate, code=1, HIP_DOUBLE_FAILS="hipGraphLaunch")
+    assert "error: ROCm failed while running kernels" in err
 
 
 def test_a_runtime_that_finds_no_gpu_leaves_the_cpu_and_a_warning(built_for):
