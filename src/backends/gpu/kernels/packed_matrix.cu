@@ -140,7 +140,7 @@ struct EmbedKernel {
 
 }  // namespace
 
-const Layout kFragmentStrips{"fragment strips", stored_type, packed_bytes, pack};
+HOST_ONLY const Layout kFragmentStrips{"fragment strips", stored_type, packed_bytes, pack};
 
 std::vector<Port> packed_matrix_ports() { return {gpu_port<Embed, EmbedKernel>()}; }
 
