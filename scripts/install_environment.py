@@ -21,7 +21,9 @@ async def install(prefix: Path, cache: Path, specs: list[str]) -> None:
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, cache_dir=cache / "pkgs", platform=platform, show_progress=sys.stderr.isatty())
+    await rattler.install(
+        records, prefix, cache_dir=cache / "pkgs", platform=platform, show_progress=sys.stderr.isatty()
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A machine that exists only as files, and a copy of `lanefold` that runs on it with the libraries that a test picks."""
+"""A machine that exists only as files, and a copy of `lanefold` that runs on it with the libraries a test picks."""
 
 import shutil
 

@@ -1,6 +1,7 @@
 """`inspect` against arithmetic on a model's shape, and against what loading then does."""
 
 import pytest
+
 from cli.program import Program
 from cli.scripted_model import write_model
 

@@ -7,8 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cli.scripted_model import write_model
 from described_machine import GIB, RADEON, TINY_SHAPE, Machine
+
+from cli.scripted_model import write_model
 
 RADEON_8060S = f"gfx1151 32 103079215104 {RADEON}"
 INSTINCT = f"gfx942:sramecc+:xnack- 64 {192 * GIB} AMD Instinct MI300X"
