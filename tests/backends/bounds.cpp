@@ -247,9 +247,7 @@ bool has_codes(const Program& program, WeightId id) {
 std::vector<Inexact> product(Reference& reference, const Arithmetic& arithmetic, const FusedLinear& op,
                              const std::vector<Inexact>& x, bool quantized_already = false) {
   const auto project = [&](const Projection& projection) {
-    std::vector<Inexact> factors = x;
-    if (!quantized_already) quantize_for(reference, arithmetic, projection.weight, factors);
-    return projected(reference, arithmetic, projection, factors);
+    return projected(reference, arithmetic, projection, x, quantized_already);
   };
   std::vector<Inexact> numbers = project(op.projection);
   const std::vector<Inexact> ups = given(op.up.weight) ? project(op.up) : std::vector(numbers.size(), Inexact{1});

@@ -6,8 +6,6 @@
 namespace lanefold {
 namespace {
 
-constexpr size_t kActivationGroup = 32;
-
 /// A few f32 operations.
 constexpr double kStepsError = 0x1p-21;
 
@@ -18,12 +16,17 @@ Inexact rounded(Inexact x, DType type) {
 }
 
 /// To whole multiples of 1/127 of the largest magnitude, or of `least`. Exact numbers give exact multiples.
-void quantize(std::span<Inexact> group, double least) {
+/// With `pairs`, the sum of each two numbers counts as a magnitude too.
+void quantize(std::span<Inexact> group, double least, bool pairs = false) {
+  std::vector<Inexact> sizes(group.begin(), group.end());
+  for (size_t i = 1; pairs && i < group.size(); i += 2) {
+    sizes.push_back({group[i - 1].value + group[i].value, group[i - 1].error + group[i].error});
+  }
   Inexact largest{least};
-  for (const Inexact& x : group) largest.value = std::max(largest.value, std::abs(x.value));
+  for (const Inexact& size : sizes) largest.value = std::max(largest.value, std::abs(size.value));
   if (largest.value == 0) return;
-  for (const Inexact& x : group) {
-    if (std::abs(x.value) + x.error >= largest.value) largest.error = std::max(largest.error, x.error);
+  for (const Inexact& size : sizes) {
+    if (std::abs(size.value) + size.error >= largest.value) largest.error = std::max(largest.error, size.error);
   }
   for (Inexact& x : group) {
     const auto moved = [&](int way) {
@@ -88,9 +91,15 @@ std::vector<Factor> factors_of(const Program& program, const Arithmetic& arithme
   return factors;
 }
 
-bool multiplies_integers(const Program& program, const Arithmetic& arithmetic, WeightId id) {
-  return arithmetic.integer_dots && arithmetic.matrices[index_of(id)].keeps_codes &&
-         program[id].parts.front().format.value().scheme.levels != Levels::e4m3;
+/// As the CPU's integer dots take `x` for a part of this scheme.
+std::vector<Inexact> quantized_for(const Scheme& scheme, size_t width, std::vector<Inexact> x) {
+  if (scheme.levels == Levels::e4m3) return x;
+  const size_t group = scheme.bits == 2 && scheme.group % 128 == 0 ? 128 : 32;
+  for (size_t first = 0, count = 0; first < x.size(); first += count) {
+    count = std::min(group, width - first % width);
+    quantize(std::span(x).subspan(first, count), 0, scheme.bits == 8 || scheme.levels == Levels::iq4);
+  }
+  return x;
 }
 
 }  // namespace
@@ -124,17 +133,8 @@ std::vector<Inexact> multiplicands(Reference& reference, const BitLinear& op, bo
   return numbers;
 }
 
-void quantize_for(Reference& reference, const Arithmetic& arithmetic, WeightId weight, std::span<Inexact> x) {
-  if (!multiplies_integers(reference.program(), arithmetic, weight)) return;
-  const size_t width = reference.program()[weight].columns;
-  for (size_t first = 0, count = 0; first < x.size(); first += count) {
-    count = std::min(kActivationGroup, width - first % width);
-    quantize(x.subspan(first, count), 0);
-  }
-}
-
 std::vector<Inexact> projected(Reference& reference, const Arithmetic& arithmetic, const Projection& projection,
-                               std::span<const Inexact> x) {
+                               const std::vector<Inexact>& x, bool quantized_already) {
   const Weight& weight = reference.program()[projection.weight];
   const auto inputs = static_cast<size_t>(weight.columns);
   const auto outputs = static_cast<size_t>(weight.rows());
@@ -143,15 +143,24 @@ std::vector<Inexact> projected(Reference& reference, const Arithmetic& arithmeti
       given(projection.bias) ? reference.vector(projection.bias) : std::vector<float>(outputs);
   const double share = sum_error(inputs);
   std::vector<Inexact> sums(x.size() / inputs * outputs);
-  for (size_t i = 0; i < sums.size(); ++i) {
-    const Inexact* row = &x[i / outputs * inputs];
-    const Factor* w = &factors[i % outputs * inputs];
-    Inexact sum{bias[i % outputs], share * std::abs(bias[i % outputs])};
-    for (size_t k = 0; k < inputs; ++k) {
-      sum.value += row[k].value * w[k].value;
-      sum.error += row[k].error * std::abs(w[k].value) + share * std::abs(row[k].value) * w[k].magnitude;
+  size_t first = 0;
+  for (const WeightPart& part : weight.parts) {
+    const bool quantizes = part.format && !quantized_already && arithmetic.integer_dots &&
+                           arithmetic.matrices[index_of(projection.weight)].keeps_codes;
+    const std::vector<Inexact> taken = quantizes ? quantized_for(part.format->scheme, inputs, x) : x;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const size_t output = i % outputs;
+      if (output < first || output >= first + part.rows) continue;
+      const Inexact* row = &taken[i / outputs * inputs];
+      const Factor* w = &factors[output * inputs];
+      Inexact sum{bias[output], share * std::abs(bias[output])};
+      for (size_t k = 0; k < inputs; ++k) {
+        sum.value += row[k].value * w[k].value;
+        sum.error += row[k].error * std::abs(w[k].value) + share * std::abs(row[k].value) * w[k].magnitude;
+      }
+      sums[i] = sum;
     }
-    sums[i] = sum;
+    first += part.rows;
   }
   return sums;
 }

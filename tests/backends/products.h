@@ -2,7 +2,6 @@
 
 // The numbers that a port multiplies. Rounding them as it does keeps the bounds far below one step of a quantiser.
 
-#include <span>
 #include <vector>
 
 #include "ops/reference.h"
@@ -31,7 +30,7 @@ struct Arithmetic {
   explicit Arithmetic(const Binding& binding);
   auto operator<=>(const Arithmetic&) const = default;
 
-  /// The CPU multiplies codes by activations that it quantises to int8, 32 at a time. A GPU expands them to the operand
+  /// The CPU multiplies codes by activations that it quantises to int8, in groups. A GPU expands them to the operand
   /// type, as round(level * round(scale) + round(offset)).
   bool integer_dots;
   bool rounds_quotients;  // of a BitLinear, to the operand type
@@ -42,11 +41,9 @@ struct Arithmetic {
 std::vector<Inexact> multiplicands(Reference& reference, const FusedLinear& op);
 std::vector<Inexact> multiplicands(Reference& reference, const BitLinear& op, bool rounds_quotients);
 
-/// Quantises `x` in groups, if that is what `weight` is multiplied by.
-void quantize_for(Reference& reference, const Arithmetic& arithmetic, WeightId weight, std::span<Inexact> x);
-
+/// Integer dots quantise `x` first, unless a BitLinear has.
 std::vector<Inexact> projected(Reference& reference, const Arithmetic& arithmetic, const Projection& projection,
-                               std::span<const Inexact> x);
+                               const std::vector<Inexact>& x, bool quantized_already);
 
 /// A port may give an entry's exact value, or the value that it multiplies by.
 std::vector<Inexact> embedded(Reference& reference, const Arithmetic& arithmetic, const Embed& op);

@@ -158,6 +158,7 @@ Cases bitlinear_cases(DType type) {
        .storages = {seeded(kTernary)}},
       {.outputs = 115, .bias = true, .out = type, .storages = {stored(kTernary, 64), stored(kTernary)}},
       {.inputs = 263, .norm = true, .storages = {stored(kTernary)}},
+      {.inputs = 288, .storages = {stored(kQ4)}},
       {.inputs = 288, .storages = {stored(kQ8)}},
       {.norm = true},
   };

@@ -127,11 +127,6 @@ void read_row(const CodeShape& shape, const std::byte* panel, size_t output, flo
 
 }  // namespace
 
-bool holds_codes(const Weight& weight) {
-  const auto integers = std::ranges::count_if(weight.parts, has_integer_levels);
-  return weight.quantized() && (integers == 0 || integers == std::ssize(weight.parts));
-}
-
 size_t bytes_in_code_panels(const Weight& weight, DType /*type*/) {
   size_t bytes = 0;
   for (const WeightPart& part : weight.parts) bytes += CodeShape(part, weight.columns).bytes();

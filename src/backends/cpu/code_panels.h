@@ -41,12 +41,14 @@ struct CodeBlock {
   size_t bytes;
 };
 
+inline const Scheme& scheme_of(const WeightPart& part) {
+  return part.format->scheme;  // NOLINT(bugprone-unchecked-optional-access): ports accept only Weight::quantized()
+}
+
 /// The panels of one part.
 struct CodeShape {
   CodeShape(const WeightPart& part, int columns)
-      : scheme(part.format.value().scheme),  // NOLINT(bugprone-unchecked-optional-access): see holds_codes
-        inputs(columns),
-        panels(divide_up(part.rows, kPanelOutputs)) {}
+      : scheme(scheme_of(part)), inputs(columns), panels(divide_up(part.rows, kPanelOutputs)) {}
 
   /// The block that begins at `input`. Only the last can be short.
   CodeBlock block(int input) const { return {scheme, std::min(kBlockColumns, inputs - input)}; }
@@ -61,14 +63,6 @@ struct CodeShape {
   int inputs;
   int panels;
 };
-
-/// Whether a part's levels are whole numbers, which int8 dots can multiply.
-inline bool has_integer_levels(const WeightPart& part) {
-  return part.format && part.format->scheme.levels != Levels::e4m3;
-}
-
-/// Whether a weight takes this layout: all of its parts are quantised, and want their inputs in the same form.
-bool holds_codes(const Weight& weight);
 
 size_t bytes_in_code_panels(const Weight& weight, DType type);
 Status pack_code_panels(Team& team, const Weight& weight, std::byte* to);

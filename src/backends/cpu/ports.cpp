@@ -44,7 +44,7 @@ struct PlainKernel : Kernel<OpType, Scratch> {
   static constexpr std::string_view kServes = "16- or 32-bit weights, with gate and up of one type";
   static bool accepts(const OpType& op, const Site& site) {
     return all_matrices(op, site, [](const Weight& weight, const Weight& first) {
-      return !holds_codes(weight) && weight.type() == first.type();
+      return !weight.quantized() && weight.type() == first.type();
     });
   }
 };
@@ -53,24 +53,22 @@ template <class OpType>
 struct CodeLinearKernel : Kernel<OpType, CodeLinearScratch, CodeLinear> {
   static constexpr const Layout* kLayout = &kCodePanelLayout;
   static constexpr std::string_view kName = "quantized_linear";
-  static constexpr std::string_view kServes =
-      "quantised weights, with gate and up in like parts and both or neither FP8";
+  static constexpr std::string_view kServes = "quantised weights, with gate and up in parts of the same sizes";
   static bool accepts(const OpType& op, const Site& site) {
     return all_matrices(op, site, [](const Weight& weight, const Weight& first) {
-      return holds_codes(weight) &&
-             std::ranges::equal(weight.parts, first.parts, [](const auto& one, const auto& other) {
-               return one.rows == other.rows && has_integer_levels(one) == has_integer_levels(other);
-             });
+      return weight.quantized() &&
+             std::ranges::equal(weight.parts, first.parts, {}, &WeightPart::rows, &WeightPart::rows);
     });
   }
 };
 
 struct BitLinearKernel : CodeLinearKernel<BitLinear> {
   static constexpr std::string_view kName = BitLinear::kName;
-  static constexpr std::string_view kServes = "quantised weights other than FP8, with gate and up in like parts";
+  static constexpr std::string_view kServes =
+      "codes of up to 6 bits but for IQ4, with gate and up in parts of the same sizes";
   static bool accepts(const BitLinear& op, const Site& site) {
-    return CodeLinearKernel::accepts(op, site) &&
-           has_integer_levels((*site.program)[op.linear.projection.weight].parts.front());
+    return CodeLinearKernel::accepts(op, site) && !takes_form(*site.program, op.linear, InputForm::small_pairs) &&
+           !takes_form(*site.program, op.linear, InputForm::floats);
   }
 };
 
@@ -79,7 +77,7 @@ struct CodeEmbedKernel {
   static constexpr const Layout* kLayout = &kCodePanelLayout;
   static constexpr std::string_view kName = "quantized_embed";
   static constexpr std::string_view kServes = "quantised tables";
-  static bool accepts(const Embed& op, const Site& site) { return holds_codes((*site.program)[op.table]); }
+  static bool accepts(const Embed& op, const Site& site) { return (*site.program)[op.table].quantized(); }
 
   static void launch(const Embed& op, const CpuCall& call) {
     call.for_each(call.rows, [&](int r) {

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/code_linear.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/code_dots-inl.h"
+#include "backends/cpu/kernels/code_products-inl.h"
 #include "backends/cpu/kernels/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,31 +22,32 @@ constexpr int kBlockRows = CodeLinearScratch::kBlockRows;
 /// Keeps the factor of a run of zeros finite.
 constexpr float kLeastRunMagnitude = 1e-30F;
 
-HWY_INLINE void store_bytes(Ints numbers, int8_t* to) {
-  const hn::Rebind<int8_t, FloatTag> tag;
-  hn::StoreU(hn::DemoteTo(tag, numbers), tag, to);
+HWY_INLINE float largest_pair(const float* x) {
+  Floats largest = splat(0);
+  for (int i = 0; i < kRunInputs; i += kLanes) {
+    const Floats numbers = hn::Load(kFloats, x + i);
+    largest = hn::Max(largest, hn::Abs(numbers + hn::Reverse2(kFloats, numbers)));
+  }
+  return hn::ReduceMax(kFloats, largest);
 }
 
-/// Rounds a run to multiples of `largest` / 127. `nibbles` may be null.
-HWY_INLINE void quantize_run(const float* x, float largest, IntegerRun& to, NibbleRun* nibbles) {
+/// Rounds a run to multiples of `largest` / 127, and adds its levels to `sum`.
+HWY_INLINE void quantize_run(const float* x, float largest, int64_t& sum, IntegerRun& to) {
+  const hn::Rebind<int8_t, FloatTag> tag;
   const Floats factor = splat(127 / largest);
   to.scale = largest / 127;
-  int sums[2];
   for (int half = 0; half < 2; ++half) {
-    Ints sum = hn::Zero(kInts);
+    Ints sums = hn::Zero(kInts);
     for (int i = half * kRunInputs / 2; i < (half + 1) * kRunInputs / 2; i += kLanes) {
       const Ints levels = hn::NearestInt(hn::Load(kFloats, x + i) * factor);
-      store_bytes(levels, to.levels + i);
-      sum += levels;
-      if (nibbles == nullptr) continue;
-      const Ints high = hn::ShiftRight<4>(levels + hn::Set(kInts, 8));
-      store_bytes(high, nibbles->planes[1] + i);
-      store_bytes(levels - hn::ShiftLeft<4>(high), nibbles->planes[0] + i);
+      hn::StoreU(hn::DemoteTo(tag, levels), tag, to.levels + i);
+      sums += levels;
     }
-    sums[half] = hn::ReduceSum(kInts, sum);
-    to.half_sums[half] = to.scale * static_cast<float>(sums[half]);
+    const int half_sum = hn::ReduceSum(kInts, sums);
+    to.half_sums[half] = to.scale * static_cast<float>(half_sum);
+    sum += half_sum;
   }
-  to.sum = to.scale * (static_cast<float>(sums[0]) + static_cast<float>(sums[1]));
+  to.sum = to.scale * static_cast<float>(sum);
 }
 
 /// One panel of a weight.
@@ -66,9 +67,7 @@ class CodeProduct {
         call_(call),
         scratch_(scratch_of<CodeLinearScratch>(op, call)),
         width_(call.width(op_.in)),
-        runs_(divide_up(width_, kRunInputs)) {
-    if (kDotsQuads) scratch_.inputs.nibbles = nullptr;
-  }
+        runs_(divide_up(width_, kRunInputs)) {}
 
   void run() const {
     if (scratch_.inputs_are_shared) {
@@ -103,17 +102,37 @@ class CodeProduct {
     return scratch_.row;
   }
 
+  std::byte* input_at(InputForm form, int run, int r) const {
+    const int first_row = r - r % kBlockRows;
+    const size_t place = static_cast<size_t>(first_row) * runs_ + run * rows_from(first_row) + (r - first_row);
+    return scratch_.inputs[index_of(form)] + place * run_bytes_of(form);
+  }
+
   void lay_out_input(int r) const {
     const float* x = prepared(r);
-    const float of_row = quantizes_rows_ ? std::max(largest_magnitude(x, width_), kLeastRowMagnitude) : 0;
-    const int first_row = r - r % kBlockRows;
-    for (int run = 0; run < runs_; ++run, x += kRunInputs) {
-      const RunInputs to = scratch_.inputs + (first_row * runs_ + run * rows_from(first_row) + r - first_row);
-      if (to.floats != nullptr) {
-        std::copy_n(x, kRunInputs, to.floats->numbers);
+    for (const InputForm form : kInputForms) {
+      if (scratch_.inputs[index_of(form)] == nullptr) continue;
+      if (form == InputForm::floats) {
+        for (int run = 0; run < runs_; ++run)
+          std::memcpy(input_at(form, run, r), x + run * kRunInputs, sizeof(FloatRun));
       } else {
-        const float largest = quantizes_rows_ ? of_row : std::max(largest_magnitude(x, kRunInputs), kLeastRunMagnitude);
-        quantize_run(x, largest, *to.integers, to.nibbles);
+        quantize(x, form, r);
+      }
+    }
+  }
+
+  void quantize(const float* x, InputForm form, int r) const {
+    const float of_row = quantizes_rows_ ? std::max(largest_magnitude(x, width_), kLeastRowMagnitude) : 0;
+    const int together = form == InputForm::stretches ? kStretchRuns : 1;
+    for (int first = 0; first < runs_; first += together) {
+      const int runs = std::min(together, runs_ - first);
+      const float* numbers = x + first * kRunInputs;
+      float largest =
+          quantizes_rows_ ? of_row : std::max(largest_magnitude(numbers, runs * kRunInputs), kLeastRunMagnitude);
+      if (form == InputForm::small_pairs) largest = std::max(largest, largest_pair(numbers));
+      int64_t sum = 0;
+      for (int run = first; run < first + runs; ++run) {
+        quantize_run(x + run * kRunInputs, largest, sum, *reinterpret_cast<IntegerRun*>(input_at(form, run, r)));
       }
     }
   }
@@ -135,13 +154,12 @@ class CodeProduct {
 
   void compute(int index, int first_row) const {
     const int rows = rows_from(first_row);
-    const RunInputs x = scratch_.inputs + first_row * runs_;
+    const auto multiply = [&](const Panel& panel, float* totals) HWY_ATTR {
+      multiply_panel(panel.shape, panel.data, input_at(form_for(panel.shape.scheme), 0, first_row), rows, totals);
+    };
     const Panel panel = panel_of(op_.projection.weight, index);
-    multiply_panel(panel.shape, panel.data, x, rows, scratch_.totals);
-    if (given(op_.up.weight)) {
-      const Panel up = panel_of(op_.up.weight, index);
-      multiply_panel(up.shape, up.data, x, rows, scratch_.up_totals);
-    }
+    multiply(panel, scratch_.totals);
+    if (given(op_.up.weight)) multiply(panel_of(op_.up.weight, index), scratch_.up_totals);
     finish(op_, call_, {first_row, rows, panel.first_output, panel.outputs}, scratch_.totals, scratch_.up_totals,
            kPanelOutputs);
   }

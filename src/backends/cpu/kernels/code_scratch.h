@@ -2,6 +2,8 @@
 
 // The forms that a quantised linear's input takes, and its scratch. None depends on the instruction set.
 
+#include <array>
+
 #include "backends/cpu/code_panels.h"
 #include "backends/cpu/kernels/scratch.h"
 
@@ -14,61 +16,63 @@ struct CodeLinear {
   explicit CodeLinear(const BitLinear& op) : linear(op.linear), quantizes_rows(true) {}
 
   FusedLinear linear;
-  bool quantizes_rows = false;  // with one scale for each, rather than one for each run
+  bool quantizes_rows = false;  // with one scale for each, whatever the form
 };
+
+/// How an input is given to the products. In the first three it is rounded to whole multiples of 1/127 of a magnitude.
+enum class InputForm {
+  runs,         // the largest in its run
+  small_pairs,  // the largest of a number or of the sum of a pair, so that even its products with bytes fit 16 bits
+  stretches,    // the largest in kStretchRuns runs, whose products with 2-bit codes are summed as integers
+  floats,
+};
+constexpr std::array kInputForms{InputForm::runs, InputForm::small_pairs, InputForm::stretches, InputForm::floats};
+constexpr int kStretchRuns = 4;
+constexpr int kTopSmallPair = 128;  // both may have been rounded up
+
+constexpr InputForm form_for(const Scheme& scheme) {
+  if (scheme.levels == Levels::e4m3) return InputForm::floats;
+  if (scheme.levels == Levels::iq4 || scheme.held_bits() == 8) return InputForm::small_pairs;
+  return scheme.bits == 2 && scheme.group % (kStretchRuns * kRunInputs) == 0 ? InputForm::stretches : InputForm::runs;
+}
 
 /// One run of one row, as `scale` times levels from -127 to 127.
 struct IntegerRun {
   int8_t levels[kRunInputs];
   float scale;
-  float sum;  // of the numbers that the levels stand for
+  float sum;  // of the numbers that the levels stand for, from the start of the stretch if there is one
   float half_sums[2];
-};
-
-/// The same levels as 16 high + low, each from -8 to 8. Sixteen products of these with bytes sum within 16 bits.
-struct NibbleRun {
-  int8_t planes[2][kRunInputs];  // low, high
 };
 
 struct FloatRun {
   float numbers[kRunInputs];
 };
 
-/// A linear's input in each form that its weights want. The others are null.
-struct RunInputs {
-  IntegerRun* integers = nullptr;
-  NibbleRun* nibbles = nullptr;
-  FloatRun* floats = nullptr;
+constexpr size_t run_bytes_of(InputForm form) {
+  return form == InputForm::floats ? sizeof(FloatRun) : sizeof(IntegerRun);
+}
 
-  RunInputs operator+(ptrdiff_t runs) const {
-    const auto moved = [&](auto* list) { return list != nullptr ? list + runs : nullptr; };
-    return {moved(integers), moved(nibbles), moved(floats)};
-  }
-};
-
-/// Whether a level, made non-negative, may take all of a byte.
-constexpr bool has_wide_levels(int held_bits, Levels levels) { return held_bits == 8 || levels == Levels::iq4; }
+/// Whether any part of the linear's weights is multiplied by this form.
+inline bool takes_form(const Program& program, const FusedLinear& op, InputForm form) {
+  return std::ranges::any_of(op.operands().matrices, [&](WeightId id) {
+    return std::ranges::any_of(program[id].parts,
+                               [&](const WeightPart& part) { return form_for(scheme_of(part)) == form; });
+  });
+}
 
 struct CodeLinearScratch {
-  /// Their totals for one panel take half of a 32 KiB L1.
-  static constexpr int kBlockRows = 128;
+  /// Whole tiles of 3 or 4 rows, whose totals for one panel take about half of a 32 KiB L1.
+  static constexpr int kBlockRows = 132;
 
   CodeLinearScratch(const CodeLinear& op, const Site& site, ScratchCursor& cursor)
       : inputs_are_shared(site.bucket.rows > kFewRows) {
     const Program& program = *site.program;
     const size_t runs = divide_up(program[op.linear.in].width, kRunInputs);
-    const auto take = [&]<class Run>(Run*& list) {
-      list = inputs_are_shared ? cursor.shared<Run>(runs * site.bucket.rows) : cursor.own<Run>(runs * site.bucket.rows);
-    };
-    const auto is_wide = [](const WeightPart& part) {
-      return has_integer_levels(part) && has_wide_levels(part.format->scheme.held_bits(), part.format->scheme.levels);
-    };
-    const auto has_wide_part = [&](WeightId id) {
-      return given(id) && std::ranges::any_of(program[id].parts, is_wide);
-    };
-    has_integer_levels(program[op.linear.projection.weight].parts.front()) ? take(inputs.integers)
-                                                                           : take(inputs.floats);
-    if (has_wide_part(op.linear.projection.weight) || has_wide_part(op.linear.up.weight)) take(inputs.nibbles);
+    for (const InputForm form : kInputForms) {
+      if (!takes_form(program, op.linear, form)) continue;
+      const size_t bytes = runs * site.bucket.rows * run_bytes_of(form);
+      inputs[index_of(form)] = inputs_are_shared ? cursor.shared<std::byte>(bytes) : cursor.own<std::byte>(bytes);
+    }
     normed = cursor.own<uint16_t>(runs * kRunInputs);
     row = cursor.own<float>(runs * kRunInputs);
     totals = cursor.own<float>(std::min(site.bucket.rows, kBlockRows) * kPanelOutputs);
@@ -76,8 +80,9 @@ struct CodeLinearScratch {
   }
 
   bool inputs_are_shared;  // as in LinearScratch
-  RunInputs inputs;        // [block of rows][run][row]
-  uint16_t* normed;        // one row
+  /// [block of rows][run][row] in each form, or null where no weight wants it.
+  std::array<std::byte*, kInputForms.size()> inputs{};
+  uint16_t* normed;  // one row
   float* row;
   float* totals;  // [row][kPanelOutputs]
   float* up_totals;

@@ -7,6 +7,7 @@
 
 #include <bit>
 
+#include "backends/cpu/kernels/prefetch.h"
 #include "backends/cpu/kernels/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -98,7 +99,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const TileWork& work) {
     const std::byte* weights = work.weights + first * Format::kOutputBytes;
     for (size_t step = 0; step < steps; ++step) {
       for (size_t line = 0; line < kStepBytes; line += kCacheLine) {
-        hwy::Prefetch(work.wanted_next + step * kStepBytes + line);
+        if constexpr (kRows <= kTileRows / 2) {
+          prefetch_line_ahead(work.weights + step * kStepBytes + line);  // so few rows wait for memory
+        } else {
+          hwy::Prefetch(work.wanted_next + step * kStepBytes + line);
+        }
       }
       Format::step(tile, work.x + step * Format::kWords, weights + step * kStepBytes);
     }

@@ -1,0 +1,322 @@
+// One panel of codes times any number of rows.
+//
+// A run of the panel is unpacked into registers once, and the rows stream past it a few at a time. A row by itself has
+// the same arithmetic, on codes that are unpacked as they are used. Either way about four sums are under way at once,
+// which hides their latency.
+//
+// Highway includes this once for each instruction set, hence the guard that toggles.
+
+#if defined(LANEFOLD_CPU_CODE_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEFOLD_CPU_CODE_PRODUCTS_INL_H
+#undef LANEFOLD_CPU_CODE_PRODUCTS_INL_H
+#else
+#define LANEFOLD_CPU_CODE_PRODUCTS_INL_H
+#endif
+
+#include "backends/cpu/kernels/code_dots-inl.h"
+#include "backends/cpu/kernels/prefetch.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lanefold::HWY_NAMESPACE {
+
+/// How many vectors of outputs have a run in registers, which takes half of them.
+constexpr int kHeldVectors = HWY_REGISTERS / 2 / kRunQuads;
+
+constexpr int kRowsAtOnce = 4;
+constexpr int kVectorsAtOnce = std::min(kPanelOutputs / kLanes, 4);
+
+/// One block of one panel, for some rows.
+struct BlockWork {
+  const std::byte* codes;
+  size_t runs;
+  size_t run_bytes;  // with its share of the scales
+  const Factors* factors;
+  int group_shift;          // from an input of the block to its group
+  const std::byte* inputs;  // [run][row], in the scheme's form
+  size_t rows;
+  float* totals;  // [row][kPanelOutputs]
+
+  HWY_INLINE const Factors& factors_at(size_t input) const { return factors[input >> group_shift]; }
+  HWY_INLINE float* total(size_t row, size_t output) const { return totals + row * kPanelOutputs + output; }
+
+  template <class Run = IntegerRun>
+  HWY_INLINE const Run* x(size_t run, size_t row) const {
+    return reinterpret_cast<const Run*>(inputs) + run * rows + row;
+  }
+
+  template <int kBits>
+  HWY_INLINE void prefetch(size_t run) const {
+    unrolled<kBits * kLineBytes / kPrefetchChunk + 1>(
+        [&](int chunk) { prefetch_chunk_ahead(codes + run * run_bytes + chunk * kPrefetchChunk); });
+  }
+};
+
+/// A group's factors for one vector of outputs.
+struct GroupTerm {
+  HWY_INLINE GroupTerm(const Factors& factors, size_t output)
+      : scale(hn::Load(kFloats, factors.scales + output)), offset(hn::Load(kFloats, factors.offsets + output)) {}
+
+  HWY_INLINE void add_to(float* total, Ints products, float x_scale, float x_sum) const {
+    const Floats shifted = hn::MulAdd(offset, splat(x_sum), hn::Load(kFloats, total));
+    hn::Store(hn::MulAdd(hn::ConvertTo(kFloats, products), scale * splat(x_scale), shifted), kFloats, total);
+  }
+
+  Floats scale;
+  Floats offset;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void for_each_sum(const auto& visit) {
+  unrolled<kVectors>([&](int v) HWY_ATTR { unrolled<kRows>([&](int r) HWY_ATTR { visit(r, v); }); });
+}
+
+/// The levels of one run, for the vectors of outputs from `output`.
+template <class Format>
+struct StoredRun {
+  HWY_INLINE Bytes operator()(int v, int quad) const { return Format::levels(codes, run, output + v * kLanes, quad); }
+
+  const std::byte* codes;
+  size_t run;
+  size_t output;
+};
+
+/// The same, in registers.
+class HeldRun {
+ public:
+  template <class Format>
+  HWY_INLINE explicit HeldRun(StoredRun<Format> stored) {
+    for_each_sum<kRunQuads, kHeldVectors>([&](int quad, int v) HWY_ATTR { levels_[v][quad] = stored(v, quad); });
+  }
+  HWY_INLINE Bytes operator()(int v, int quad) const { return levels_[v][quad]; }
+
+ private:
+  Bytes levels_[kHeldVectors][kRunQuads];
+};
+
+template <int kRows, int kVectors>
+struct PartialTile {
+  HWY_INLINE PartialTile() {
+    for_each_sum<kRows, kVectors>([&](int r, int v) HWY_ATTR { sums[r][v] = no_partials(); });
+  }
+
+  template <int kQuads>
+  HWY_INLINE void add(const auto& levels, const IntegerRun* x, int first_quad) {
+    HWY_UNROLL(8)
+    for (int quad = first_quad; quad < first_quad + kQuads; ++quad) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        HWY_UNROLL(4)
+        for (int r = 0; r < kRows; ++r) sums[r][v] = add_quad(sums[r][v], levels(v, quad), x[r].levels + 4 * quad);
+      }
+    }
+  }
+
+  Partials sums[kRows][kVectors];
+};
+
+/// Sums kSpan inputs as integers: 16, or 32 for all larger groups.
+template <class Format, int kSpan>
+struct ShortSums {
+  static constexpr int kSpanQuads = kSpan / 4;
+  static constexpr int kPartQuads = std::min(kSpanQuads, Format::kFittingQuads);
+  static constexpr int kRows = kPartQuads == kSpanQuads ? kRowsAtOnce : kRowsAtOnce - 1;  // widening takes registers
+
+  template <int kTileRows, int kVectors>
+  static HWY_INLINE void add_run(const BlockWork& work, size_t run, size_t row, size_t output, const auto& levels) {
+    const IntegerRun* x = work.x(run, row);
+    HWY_UNROLL(2)
+    for (int span = 0; span < kRunInputs / kSpan; ++span) {
+      Ints sums[kTileRows][kVectors];
+      HWY_UNROLL(8)
+      for (int step = 0; step < kSpanQuads; step += kPartQuads) {
+        PartialTile<kTileRows, kVectors> tile;
+        tile.template add<kPartQuads>(levels, x, span * kSpanQuads + step);
+        HWY_UNROLL(16)
+        for (int i = 0; i < kTileRows * kVectors; ++i) {
+          Ints& sum = sums[i % kTileRows][i / kTileRows];
+          const Ints part = widen_partials(tile.sums[i % kTileRows][i / kTileRows]);
+          sum = kept_in_order(step == 0 ? part : sum + part);
+        }
+      }
+      const Factors& factors = work.factors_at(run * kRunInputs + span * kSpan);
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        const GroupTerm term(factors, output + v * kLanes);
+        HWY_UNROLL(4)
+        for (int r = 0; r < kTileRows; ++r) {
+          term.add_to(work.total(row + r, output + v * kLanes), sums[r][v], x[r].scale,
+                      kSpan == kRunInputs ? x[r].sum : x[r].half_sums[span]);
+        }
+      }
+    }
+  }
+
+  static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
+    const BlockWork work = given_work;  // which no store can then be thought to change
+    for (size_t run = 0; run < work.runs; ++run) {
+      work.prefetch<Format::kBits>(run);
+      for (size_t output = 0; output < kPanelOutputs; output += kHeldVectors * kLanes) {
+        const HeldRun held(StoredRun<Format>{work.codes, run, output});
+        for (size_t row = 0; row < rows; row += kRows) add_run<kRows, kHeldVectors>(work, run, row, output, held);
+      }
+    }
+  }
+
+  static HWY_NOINLINE HWY_FLATTEN void multiply_row(const BlockWork& given_work, size_t row) {
+    const BlockWork work = given_work;
+    for (size_t run = 0; run < work.runs; ++run) {
+      if (row == 0) work.prefetch<Format::kBits>(run);
+      for (size_t output = 0; output < kPanelOutputs; output += kVectorsAtOnce * kLanes) {
+        add_run<1, kVectorsAtOnce>(work, run, row, output, StoredRun<Format>{work.codes, run, output});
+      }
+    }
+  }
+};
+
+/// For 2-bit codes in large groups, whose products Partials hold for a whole stretch.
+struct LongSums {
+  using Format = Codes<2>;
+  using KeptSums = Partials[kPanelOutputs / kLanes][CodeLinearScratch::kBlockRows];
+  static constexpr int kRows = kRowsAtOnce;
+  static_assert(kStretchRuns * kRunQuads * Format::kTopLevel * Format::kTopPair <= INT16_MAX);
+
+  /// `kept` carries the sums from each run of a stretch to the next.
+  template <bool kBegins, bool kEnds>
+  static HWY_NOINLINE HWY_FLATTEN void add_run(const BlockWork& given_work, size_t run, size_t rows, KeptSums& kept) {
+    const BlockWork work = given_work;
+    for (size_t output = 0; output < kPanelOutputs; output += kHeldVectors * kLanes) {
+      const HeldRun held(StoredRun<Format>{work.codes, run, output});
+      for (size_t row = 0; row < rows; row += kRows) {
+        PartialTile<kRows, kHeldVectors> tile;
+        if constexpr (!kBegins) {
+          for_each_sum<kRows, kHeldVectors>([&](int r, int v)
+                                                HWY_ATTR { tile.sums[r][v] = kept[output / kLanes + v][row + r]; });
+        }
+        tile.add<kRunQuads>(held, work.x(run, row), 0);
+        for_each_sum<kRows, kHeldVectors>([&](int r, int v) HWY_ATTR {
+          if constexpr (kEnds) {
+            end_stretch(work, run, row + r, output + v * kLanes, tile.sums[r][v]);
+          } else {
+            kept[output / kLanes + v][row + r] = tile.sums[r][v];
+          }
+        });
+      }
+    }
+  }
+
+  static void multiply_rows(const BlockWork& work, size_t rows) {
+    constexpr std::array kAdders{add_run<false, false>, add_run<false, true>, add_run<true, false>,
+                                 add_run<true, true>};
+    KeptSums kept;
+    for (size_t run = 0; run < work.runs; ++run) {
+      work.prefetch<Format::kBits>(run);
+      const bool begins = run % kStretchRuns == 0;
+      const bool ends = (run + 1) % kStretchRuns == 0 || run + 1 == work.runs;
+      kAdders[(begins ? 2 : 0) + (ends ? 1 : 0)](work, run, rows, kept);
+    }
+  }
+
+  /// Odd quads are multiplied where they lie in their bytes, four times too large, which saves most of the shifts.
+  static HWY_NOINLINE HWY_FLATTEN void multiply_row(const BlockWork& given_work, size_t row) {
+    const BlockWork work = given_work;
+    for (size_t output = 0; output < kPanelOutputs; output += kVectorsAtOnce * kLanes) {
+      for (size_t first = 0; first < work.runs; first += kStretchRuns) {
+        const size_t end = std::min<size_t>(first + kStretchRuns, work.runs);
+        Partials partials[kVectorsAtOnce];
+        unrolled<kVectorsAtOnce>([&](int v) HWY_ATTR { partials[v] = no_partials(); });
+        for (size_t run = first; run < end; ++run) {
+          if (row == 0) work.prefetch<Format::kBits>(run);
+          const int8_t* x = work.x(run, row)->levels;
+          Partials odd[kVectorsAtOnce];
+          for_each_sum<kVectorsAtOnce, kRunQuads / 2>([&](int v, int pair) HWY_ATTR {
+            const size_t place = output + v * kLanes;
+            partials[v] = add_quad(partials[v], Format::levels(work.codes, run, place, 2 * pair), x + 8 * pair);
+            odd[v] = add_quad(pair == 0 ? no_partials() : odd[v],
+                              Format::levels<2>(work.codes, run, place, 2 * pair + 1), x + 8 * pair + 4);
+          });
+          unrolled<kVectorsAtOnce>([&](int v) HWY_ATTR { partials[v] += hn::ShiftRight<2>(odd[v]); });
+        }
+        unrolled<kVectorsAtOnce>([&](int v)
+                                     HWY_ATTR { end_stretch(work, end - 1, row, output + v * kLanes, partials[v]); });
+      }
+    }
+  }
+
+  static HWY_INLINE void end_stretch(const BlockWork& work, size_t run, size_t row, size_t output, Partials partials) {
+    const IntegerRun& x = *work.x(run, row);
+    GroupTerm(work.factors_at(run * kRunInputs), output)
+        .add_to(work.total(row, output), widen_partials(partials), x.scale, x.sum);
+  }
+};
+
+template <class Sums>
+void multiply_integers(const BlockWork& work) {
+  const size_t tiled = work.rows / Sums::kRows * Sums::kRows;
+  if (tiled > 0) Sums::multiply_rows(work, tiled);
+  for (size_t row = tiled; row < work.rows; ++row) Sums::multiply_row(work, row);
+}
+
+/// For E4M3, which has no integer dot: eight inputs at a time are widened into registers.
+inline HWY_NOINLINE HWY_FLATTEN void multiply_floats(const BlockWork& given_work) {
+  constexpr int kHeld = 8;
+  const BlockWork work = given_work;
+  for (size_t input = 0; input < work.runs * kRunInputs; input += kHeld) {
+    const size_t run = input / kRunInputs;
+    if (input % kRunInputs == 0) work.prefetch<8>(run);
+    for (int output = 0; output < kPanelOutputs; output += kLanes) {
+      const Floats scale = hn::Load(kFloats, work.factors_at(input).scales + output);
+      Floats levels[kHeld];
+      unrolled<kHeld>([&](int i) HWY_ATTR {
+        const Floats words = load_as<float>(work.codes + (input + i) / 4 * kLineBytes + output * sizeof(uint32_t));
+        levels[i] = widen_e4m3(hn::ShiftLeftSame(hn::BitCast(kInts, words), 24 - i % 4 * 8));
+      });
+      for (size_t r = 0; r < work.rows; ++r) {
+        const float* x = work.x<FloatRun>(run, r)->numbers + input % kRunInputs;
+        float* total = work.total(r, output);
+        Floats sums[2] = {splat(0), splat(0)};
+        unrolled<kHeld>([&](int i) HWY_ATTR { sums[i % 2] = hn::MulAdd(levels[i], splat(x[i]), sums[i % 2]); });
+        hn::Store(hn::MulAdd(sums[0] + sums[1], scale, hn::Load(kFloats, total)), kFloats, total);
+      }
+    }
+  }
+}
+
+template <int kSpan, class... Formats>
+constexpr std::array kShortKernels{multiply_integers<ShortSums<Formats, kSpan>>...};
+
+template <int kSpan>
+auto block_kernel_for(const Scheme& scheme) {
+  if (form_for(scheme) == InputForm::stretches) return multiply_integers<LongSums>;
+  switch (scheme.levels) {
+    case Levels::e4m3: return multiply_floats;
+    case Levels::iq4: return multiply_integers<ShortSums<Codes<4, Levels::iq4>, kSpan>>;
+    case Levels::e2m1: return multiply_integers<ShortSums<Codes<4, Levels::e2m1>, kSpan>>;
+    case Levels::integers: break;
+  }
+  return kShortKernels<kSpan, Codes<2>, Codes<4>, Codes<6>, Codes<8>>[scheme.held_bits() / 2 - 1];
+}
+
+/// Gives `totals` as [row][kPanelOutputs].
+inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const std::byte* inputs, int rows,
+                           float* totals) {
+  const Scheme& scheme = shape.scheme;
+  const auto multiply = scheme.group == 16 ? block_kernel_for<16>(scheme) : block_kernel_for<32>(scheme);
+  const auto widen = widener_for(scheme);
+  const int group_shift = std::countr_zero(static_cast<unsigned>(scheme.group > 0 ? scheme.group : kBlockColumns));
+  CodeBlock block = shape.block(0);
+  const size_t run_bytes = block.bytes / block.runs;
+  Factors factors[kBlockColumns / 16];
+  std::fill_n(totals, rows * kPanelOutputs, 0.0F);
+  const std::byte* start = panel + shape.first_block();
+  for (int input = 0; input < shape.inputs; input += kBlockColumns, start += block.bytes) {
+    if (input + kBlockColumns > shape.inputs) block = shape.block(input);
+    if (input == 0 || block.groups > 0) widen(scheme, panel, block, start, factors);
+    multiply({start + block.codes, static_cast<size_t>(block.runs), run_bytes, factors, group_shift,
+              inputs + input / kRunInputs * rows * run_bytes_of(form_for(scheme)), static_cast<size_t>(rows), totals});
+  }
+}
+
+}  // namespace lanefold::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
