@@ -72,6 +72,7 @@ Config Config::section(std::string_view key) const {
   return config;
 }
 
+bool Config::has_section(std::string_view key) const { return has(key) && find(key)->is_object(); }
 bool Config::empty() const { return object_ == nullptr || object_->empty(); }
 
 const Json* Config::find(std::string_view key) const {
@@ -137,6 +138,10 @@ std::vector<std::string> Config::texts(std::string_view key, int count) const {
   return std::vector<std::string>(count);
 }
 
+std::vector<std::string> Config::texts(std::string_view key) const {
+  return texts(key, has(key) ? static_cast<int>(find(key)->size()) : 0);
+}
+
 std::vector<int> Config::token_ids(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return {};
@@ -160,7 +165,8 @@ void Config::refuse(std::string_view key, std::string_view complaint, ErrorKind 
   if (document_->error) return;
   constexpr size_t kShownBytes = 60;
   const Json* value = find(key);
-  std::string shown = value == nullptr ? "missing" : value->dump(-1, ' ', /*ensure_ascii=*/true);
+  std::string shown =
+      value == nullptr ? "missing" : value->dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
   if (shown.size() > kShownBytes) shown.replace(kShownBytes, std::string::npos, "...");
   document_->error = {kind, formatted("{}: {}{} is {}, {}", document_->name, prefix_, key, shown, complaint)};
 }

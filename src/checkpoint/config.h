@@ -16,6 +16,11 @@ namespace lanefold {
 /// The largest size that a config may give, unless its reader sets a lower limit. f32 counts exactly up to here.
 constexpr int kMaxConfigSize = 1 << 24;
 
+/// A row for Config::choice that is only its name.
+struct Word {
+  std::string_view name;
+};
+
 /// One object of a JSON config, read by type and range.
 ///
 /// Reading goes on past an error, so that a reader need not check each key: it gets a harmless value, and status()
@@ -26,6 +31,7 @@ class Config {
   static Result<Config> read(const std::filesystem::path& path);
   /// `name` starts each error.
   static Result<Config> parse(std::string_view text, std::string name);
+  static Result<Config> from_json(Json json, std::string name);
 
   /// With the keys of a JSON object added where they are not written at all: a written null stays null.
   Config with_defaults(std::string_view object) const;
@@ -33,6 +39,7 @@ class Config {
   Config section(std::string_view key) const;
 
   bool has(std::string_view key) const { return find(key) != nullptr; }
+  bool has_section(std::string_view key) const;
   bool empty() const;
 
   bool flag(std::string_view key, bool fallback = false) const;
@@ -45,9 +52,10 @@ class Config {
   double positive(std::string_view key, std::optional<double> fallback = {}) const;
   std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
 
-  /// Both give exactly `count` items.
+  /// Given a `count`, these give exactly that many items.
   std::vector<double> positives(std::string_view key, int count) const;
   std::vector<std::string> texts(std::string_view key, int count) const;
+  std::vector<std::string> texts(std::string_view key) const;
   /// From a list, a single id, or nothing.
   std::vector<int> token_ids(std::string_view key) const;
 
@@ -68,7 +76,6 @@ class Config {
   struct Document;
 
   Config(std::shared_ptr<Document> document, const Json* object) : document_(std::move(document)), object_(object) {}
-  static Result<Config> from_json(Json json, std::string name);
 
   const Json* find(std::string_view key) const;
   size_t choose(std::string_view key, std::span<const std::string_view> names,

@@ -33,18 +33,12 @@ bool holds_file_with(const fs::path& folder, std::string_view extension) {
   return false;
 }
 
-Failure refuse_gguf(const fs::path& path) {
-  return fail(ErrorKind::unsupported, "{} is a GGUF model, which lanefold cannot read; use its safetensors release",
-              path.string());
-}
-
 /// Says what the folder has instead.
 Failure refuse_absent_weights(const fs::path& folder) {
   if (holds_file_with(folder, ".safetensors")) {
     return fail(ErrorKind::not_found, "{} has safetensors files, but neither {} nor {}; download the whole model",
                 folder.string(), kSingleFile, kIndexFile);
   }
-  if (holds_file_with(folder, ".gguf")) return refuse_gguf(folder);
   if (holds_file_with(folder, ".bin") || holds_file_with(folder, ".pth")) {
     return fail(ErrorKind::unsupported,
                 "{} has its weights only as PyTorch pickles (.bin or .pth), which lanefold does not read; convert them "
@@ -90,12 +84,7 @@ Result<Tensors> map_shards(const fs::path& folder) {
     if (!is_file(path)) {
       return fail(ErrorKind::not_found, "{} is missing, though {} names it; download it", path.string(), kIndexFile);
     }
-    Tensors tensors = TRY(map_safetensors(path));
-    all.merge(tensors);  // leaves behind those that are there already
-    if (!tensors.empty()) {
-      return fail(ErrorKind::bad_input, "{} holds {:.200}, which another shard holds too; download the model again",
-                  path.string(), tensors.begin()->first);
-    }
+    TRY(merge_shard(TRY(map_safetensors(path)), path.string(), all));
   }
   for (const auto& [tensor, shard] : index) {
     if (all.contains(tensor)) continue;
@@ -109,26 +98,17 @@ Result<Tensors> map_shards(const fs::path& folder) {
 
 Result<Config> read_model_config(const fs::path& folder) {
   if (is_file(folder)) {
-    if (has_extension(folder, ".gguf")) return refuse_gguf(folder);
-    return fail(ErrorKind::bad_input, "{} is a file; give the model's folder, which holds config.json",
+    return fail(ErrorKind::bad_input, "{} is a file, and not a GGUF; give the model's folder, which holds config.json",
                 folder.string());
   }
   if (type_of(folder) == fs::file_type::not_found) {
     return fail(ErrorKind::not_found, "there is no folder {}", folder.string());
   }
   if (type_of(folder / "config.json") == fs::file_type::not_found) {
-    if (holds_file_with(folder, ".gguf")) return refuse_gguf(folder);
     return fail(ErrorKind::not_found, "{} has no config.json; give the folder that transformers saved the model in",
                 folder.string());
   }
-  Config config = TRY(Config::read(folder / "config.json"));
-  for (const std::string_view key : {"quantization_config", "quantization"}) {  // the second is MLX's
-    if (!config.has(key)) continue;
-    config.refuse(key, "but lanefold cannot read quantised weights; use the model's f32, f16 or bf16 release",
-                  ErrorKind::unsupported);
-  }
-  TRY(config.status());
-  return config;
+  return Config::read(folder / "config.json");
 }
 
 Result<Tensors> map_tensors(const fs::path& folder) {

@@ -9,7 +9,7 @@
 
 namespace lanefold {
 
-/// Refuses a path that is not such a folder, and a config that describes quantised weights.
+/// Refuses a path that is not such a folder.
 Result<Config> read_model_config(const std::filesystem::path& folder);
 
 /// The tensors of every shard. Only their headers are read.

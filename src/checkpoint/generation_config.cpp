@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "checkpoint/config.h"
+#include "checkpoint/gguf/parts.h"
 
 namespace lanefold {
 namespace {
@@ -14,9 +14,45 @@ Result<Config> read_if_present(const std::filesystem::path& path) {
   return config;
 }
 
-}  // namespace
+/// What a kind of file calls the settings.
+struct Spelling {
+  std::string prefix;
+  std::string temperature;
+  std::string penalty;
+};
 
-Result<GenerationConfig> read_generation_config(const std::filesystem::path& folder) {
+void read_sampling(const Config& config, const Spelling& spelling, GenerationConfig& result) {
+  const auto given = [&](const std::string& name, auto read) {
+    const std::string key = spelling.prefix + name;
+    return config.has(key) ? std::optional(read(key)) : std::nullopt;
+  };
+  const auto fraction = [&](const std::string& key) { return config.number(key, 0, 1); };
+  result.temperature = given(spelling.temperature, [&](const std::string& key) { return config.number(key, 0, 100); });
+  // Some tools write -1 where transformers writes 0, for no limit.
+  result.top_k =
+      given("top_k", [&](const std::string& key) { return std::max(config.integer(key, -1, kMaxConfigSize), 0); });
+  result.top_p = given("top_p", fraction);
+  result.min_p = given("min_p", fraction);
+  result.repetition_penalty = given(spelling.penalty, [&](const std::string& key) { return config.positive(key); });
+}
+
+Result<GenerationConfig> read_gguf(const Gguf& gguf) {
+  const Config& keys = gguf.metadata;
+  std::set<TokenId> eos_tokens;
+  for (const std::string_view role : {"eos", "eot", "eom"}) {
+    for (const TokenId token : keys.token_ids(formatted("tokenizer.ggml.{}_token_id", role))) eos_tokens.insert(token);
+  }
+  const std::vector<std::string_view> tokens = gguf.texts("tokenizer.ggml.tokens");
+  for (TokenId token = 0; token < std::ssize(tokens); ++token) {
+    if (ends_a_turn(tokens[token])) eos_tokens.insert(token);
+  }
+  GenerationConfig result{.eos_tokens = {eos_tokens.begin(), eos_tokens.end()}};
+  read_sampling(keys, {"general.sampling.", "temp", "penalty_repeat"}, result);
+  TRY(keys.status());
+  return result;
+}
+
+Result<GenerationConfig> read_folder(const std::filesystem::path& folder) {
   const Config model = TRY(read_if_present(folder / "config.json"));
   const Config config = TRY(read_if_present(folder / "generation_config.json"));
 
@@ -26,15 +62,25 @@ Result<GenerationConfig> read_generation_config(const std::filesystem::path& fol
   }
   GenerationConfig result{.eos_tokens = {eos_tokens.begin(), eos_tokens.end()}};
   if (config.has("do_sample")) result.do_sample = config.flag("do_sample");
-  if (config.has("temperature")) result.temperature = config.number("temperature", 0, 100);
-  // Some tools write -1 where transformers writes 0, for no limit.
-  if (config.has("top_k")) result.top_k = std::max(config.integer("top_k", -1, kMaxConfigSize), 0);
-  if (config.has("top_p")) result.top_p = config.number("top_p", 0, 1);
-  if (config.has("min_p")) result.min_p = config.number("min_p", 0, 1);
-  if (config.has("repetition_penalty")) result.repetition_penalty = config.positive("repetition_penalty");
+  read_sampling(config, {"", "temperature", "repetition_penalty"}, result);
   TRY(model.status());
   TRY(config.status());
   return result;
+}
+
+}  // namespace
+
+Result<GenerationConfig> read_generation_config(const std::filesystem::path& path) {
+  const std::optional<std::filesystem::path> gguf = TRY(find_gguf(path));
+  if (!gguf) return read_folder(path);
+  return read_gguf(TRY(map_gguf(*gguf)));
+}
+
+bool ends_a_turn(std::string_view spelling) {
+  constexpr std::string_view kEnds[] = {"<|eot_id|>",    "<|eom_id|>", "<|end_of_text|>",
+                                        "<|im_end|>",    "<|end|>",    "<|endoftext|>",
+                                        "<end_of_turn>", "<eos>",      "<｜end▁of▁sentence｜>"};
+  return spelling.starts_with('<') && std::ranges::count(kEnds, spelling) > 0;
 }
 
 }  // namespace lanefold

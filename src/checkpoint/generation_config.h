@@ -20,7 +20,10 @@ struct GenerationConfig {
   std::optional<float> repetition_penalty;
 };
 
-/// Reads a model's folder, in which either file may be absent.
-Result<GenerationConfig> read_generation_config(const std::filesystem::path& folder);
+/// Reads a GGUF, or a model's folder, in which either file may be absent.
+Result<GenerationConfig> read_generation_config(const std::filesystem::path& path);
+
+/// Whether a token is one that chat models end a turn or a text with. A GGUF need not say so.
+bool ends_a_turn(std::string_view spelling);
 
 }  // namespace lanefold

@@ -26,6 +26,11 @@ constexpr int column_unit(const Scheme& scheme) {
 /// Ternary with one scale for the whole matrix, as BitNet trains its linears.
 constexpr bool is_bitnet(const Scheme& scheme) { return scheme.group == 0; }
 
+/// Whether its codes take fewer bits in a file than a back end holds them in. TQ1_0 has five in a byte.
+inline bool is_widened(const Format& format) {
+  return format.scheme.held_bits() > format.scheme.bits || format.name == "TQ1_0";
+}
+
 bool equal_in_any_case(std::string_view a, std::string_view b);
 
 }  // namespace lanefold

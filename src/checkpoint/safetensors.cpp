@@ -30,6 +30,7 @@ constexpr StoredType kStoredTypes[] = {
     {"F64", 8},
     {"F8_E4M3", 1},
     {"F8_E5M2", 1},
+    {"F8_E8M0", 1},
     {"BOOL", 1},
     {"I8", 1},
     {"I16", 2},
@@ -110,13 +111,6 @@ Result<std::vector<Entry>> read_entries(std::string_view header_text) {
   return entries;
 }
 
-Failure wrong_length(std::string_view name, uint64_t actual, uint64_t promised) {
-  const bool cut = actual < promised;
-  return fail(ErrorKind::bad_input, "{} is {} bytes {} the {} that its header promises; download it again", name,
-              with_commas(cut ? promised - actual : actual - promised), cut ? "short of" : "longer than",
-              with_commas(promised));
-}
-
 }  // namespace
 
 Result<Tensors> parse_safetensors(std::span<const std::byte> file, std::string_view name) {
@@ -139,7 +133,7 @@ Result<Tensors> parse_safetensors(std::span<const std::byte> file, std::string_v
       read_entries({reinterpret_cast<const char*>(file.data()) + sizeof header_bytes, header_bytes});
   if (!entries) return within(formatted("the header of {}", name), entries.error());
   const uint64_t promised = data_start + (entries->empty() ? 0 : entries->back().end);
-  if (file.size() != promised) return wrong_length(name, file.size(), promised);
+  if (file.size() != promised) return refuse_length(name, file.size(), promised);
 
   Tensors tensors;
   for (Entry& entry : *entries) {

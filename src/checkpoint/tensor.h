@@ -36,6 +36,12 @@ using Tensors = std::map<std::string, Tensor, std::less<>>;
 /// "[8, 6]"
 std::string shown(const std::vector<uint64_t>& shape);
 
+/// Adds the tensors of the file `shard`, none of which may be there already.
+Status merge_shard(Tensors tensors, std::string_view shard, Tensors& all);
+
+/// The error for a file whose length is not what its header says.
+Failure refuse_length(std::string_view file, uint64_t actual, uint64_t promised);
+
 /// The error for a tensor in a format that has no codec.
 Failure refuse_format(std::string_view tensor, std::string_view format, std::string_view remedy);
 

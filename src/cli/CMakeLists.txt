@@ -11,6 +11,7 @@ add_executable(lanefold
   cached_model.cpp
   devices.cpp
   families.cpp
+  formats.cpp
   generate.cpp
   generation_flags.cpp
   generator.cpp
@@ -31,7 +32,7 @@ add_executable(lanefold
 target_compile_definitions(lanefold PRIVATE LANEFOLD_VERSION="${PROJECT_VERSION}")
 target_compile_options(lanefold PRIVATE -O1) # nothing here is hot, and JSON is slow to optimise
 target_link_libraries(lanefold PRIVATE lanefold_backends lanefold_command_line lanefold_engine lanefold_hub
-  lanefold_template lanefold_tokenizer PkgConfig::libedit)
+  lanefold_model_text PkgConfig::libedit)
 foreach(loaded lanefold_cuda lanefold_rocm)
   if(TARGET ${loaded})
     add_dependencies(lanefold ${loaded})

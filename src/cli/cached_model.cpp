@@ -10,7 +10,8 @@ Json json_of(const CachedModel& model) {
           {"revision", known(model.revision)},
           {"path", known(model.folder)},
           {"size_bytes", model.bytes},
-          {"complete", model.complete}};
+          {"complete", model.complete},
+          {"gguf_files", std::vector<std::string>(model.ggufs.begin(), model.ggufs.end())}};
 }
 
 }  // namespace lanefold

@@ -60,7 +60,7 @@ void CommandLine::model(std::string& value, bool required) {
     value = given;
     return {};
   };
-  option("MODEL", "", read, "A folder, or a hub id such as openai-community/gpt2");
+  option("MODEL", "", read, "A folder, a GGUF file, or a hub id: owner/name, or owner/name:Q4_K_M for a GGUF");
   option("-m,--model", "MODEL", read, "Another way to give MODEL");
   if (required) parser_->required_model = &value;
 }
@@ -95,7 +95,7 @@ Status CommandLine::parse() {
     }
   }
   if (parser_->required_model != nullptr && parser_->required_model->empty()) {
-    return misuse("MODEL is missing: give a folder or a hub id");
+    return misuse("MODEL is missing: give a folder, a GGUF file or a hub id");
   }
   return {};
 }

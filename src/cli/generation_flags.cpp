@@ -49,6 +49,7 @@ void GenerationFlags::declare(CommandLine& line) {
               "Tokens that count as recent; -1 for all (default 64)");
   line.flag("--ignore-eos", ignore_eos, "Go on past a token that ends the text");
   declare_context(line, context);
+  declare_quantize(line, quantize);
   device.declare(line);
   line.flag("--json", json, "Print JSON");
 }

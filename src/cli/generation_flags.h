@@ -17,6 +17,7 @@ struct GenerationFlags {
   /// All of a request but its prompt.
   Request request(const GenerationConfig& config, Mode mode) const;
 
+  std::string quantize;
   DeviceFlags device;
   std::optional<int> context;
   std::optional<int> max_tokens;  // -1 for no limit

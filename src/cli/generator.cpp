@@ -46,9 +46,9 @@ Generator::Generator(Tokenizer tokenizer, Binding binding, Request settings, int
       mode_(mode),
       json_(json) {}
 
-Result<Generator> Generator::open(const std::filesystem::path& folder, const Model& model, const Tokenizer& tokenizer,
+Result<Generator> Generator::open(const std::filesystem::path& path, const Model& model, const Tokenizer& tokenizer,
                                   const Target& target, const GenerationFlags& flags, Mode mode, int longest_prompt) {
-  GenerationConfig config = TRY(read_generation_config(folder));
+  GenerationConfig config = TRY(read_generation_config(path));
   // Some chat models name the token that ends a turn only in their tokenizer's settings.
   if (mode == Mode::chat && tokenizer.eos()) config.eos_tokens.push_back(*tokenizer.eos());
   Request settings = flags.request(config, mode);

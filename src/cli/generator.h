@@ -25,7 +25,7 @@ struct Reply {
 class Generator {
  public:
   /// `longest_prompt` is in tokens, or kUnlimited. No weight is read yet, so that a bad prompt is refused quickly.
-  static Result<Generator> open(const std::filesystem::path& folder, const Model& model, const Tokenizer& tokenizer,
+  static Result<Generator> open(const std::filesystem::path& path, const Model& model, const Tokenizer& tokenizer,
                                 const Target& target, const GenerationFlags& flags, Mode mode, int longest_prompt);
   /// Reads the weights, unless that is done. The first reply does it otherwise.
   Status load();

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/sizes.h"
 #include "cli/commands.h"
+#include "cli/formats.h"
 #include "cli/output.h"
 #include "cli/setup.h"
 #include "hardware/budget.h"
@@ -56,6 +57,7 @@ Json to_json(const Model& model, const Estimate& estimate) {
           {"parallel", binding.limits.sequences},
           {"kv_type", name_of(binding.program.operand_type())},
           {"weights_bytes", memory.weights},
+          {"formats", formats_json(binding)},
           {"kv_bytes", memory.kv},
           {"activations_bytes", memory.pinned + memory.arena},
           {"scratch_bytes", memory.scratch + memory.workspace},
@@ -92,6 +94,7 @@ Table itemise(const Binding& binding) {
 Status print_estimate(const Model& model, const Estimate& estimate) {
   TRY(print(formatted("{} on {}\n\n", model.family(), printable(describe(estimate.binding.target.device)))));
   TRY(print_table(itemise(estimate.binding)));
+  TRY(print_formats(estimate.binding));
   if (!estimate.advice.empty()) return print(formatted("\nIt does not fit: {}.\n", estimate.advice));
   const int largest = estimate.max_context.value_or(estimate.binding.limits.context);
   return print(formatted("\nIt fits. The largest context that does is {}{}.\n", counted(largest, "token"),

@@ -2,9 +2,12 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/loader.h"
+#include "checkpoint/known_formats.h"
 #include "cli/commands.h"
+#include "cli/formats.h"
 #include "cli/output.h"
 #include "cli/setup.h"
+#include "plan/capability.h"
 
 namespace lanefold {
 namespace {
@@ -36,28 +39,53 @@ Listing list_ports(const BackendTable& backend, const Disabled& disabled) {
   return listing;
 }
 
+/// A back end other than the target's is asked of its first device, or of one that nothing is known of.
+Target target_of(const BackendTable& backend, const Target& chosen) {
+  if (&backend == chosen.table) return chosen;
+  const std::vector<Device> devices = backend.probe().value_or(std::vector<Device>());
+  return {&backend, devices.empty() ? Device{.kind = backend.kind} : devices.front(), chosen.disabled};
+}
+
+/// Adds a column to the table of formats, and gives the same as JSON.
+Json add_capabilities(const Target& target, Table& table) {
+  Json formats = Json::array();
+  table.front().emplace_back(name_of(target.table->kind));
+  for (size_t i = 0; i < known_formats().size(); ++i) {
+    const Format& format = known_formats()[i];
+    const Capability capability = capability_of(target, format);
+    table[i + 1].push_back(capability.verdict());
+    formats.push_back(json_of(format.name, capability));
+  }
+  return formats;
+}
+
 /// The target's table stands for its kind, which shows a simulated GPU's when that is the device.
 Status print_backends(const Target& target, bool json) {
   Json backends = Json::array();
+  Table formats{{"FORMAT"}};
+  for (const Format& format : known_formats()) formats.push_back({format.name});
   for (const BackendKind kind : kBackendKinds) {
     const Result<const BackendTable*> backend = kind == target.table->kind ? target.table : load_backend(kind);
     const Listing ports = backend ? list_ports(**backend, target.disabled) : Listing();
     const std::span<const std::string_view> features =
         backend ? (*backend)->features : std::span<const std::string_view>();
-    backends.push_back({{"backend", name_of(kind)},
-                        {"available", backend.has_value()},
-                        {"reason", backend ? Json() : Json(backend.error().message)},
-                        {"ports", ports.json},
-                        {"features", features}});
+    backends.push_back(
+        {{"backend", name_of(kind)},
+         {"available", backend.has_value()},
+         {"reason", backend ? Json() : Json(backend.error().message)},
+         {"ports", ports.json},
+         {"features", features},
+         {"formats", backend ? add_capabilities(target_of(**backend, target), formats) : Json::array()}});
     if (json) continue;
     TRY(print(formatted("{}{}\n", name_of(kind), backend ? "" : ": " + backend.error().message)));
     TRY(print_table(ports.table));
     if (!features.empty()) TRY(print(formatted("  LANEFOLD_DISABLE also takes {}\n", joined(features, ", "))));
     if (backend) TRY(print("\n"));
   }
+  if (!json) return print("\n").and_then([&] { return print_table(formats); });
   Json ops = Json::array();
   for (const OpKind& kind : op_kinds()) ops.push_back({{"name", kind.name}, {"fused", kind.fused}});
-  return json ? print_json({{"ops", ops}, {"backends", backends}}) : Status();
+  return print_json({{"ops", ops}, {"backends", backends}});
 }
 
 struct Interval {
@@ -159,8 +187,12 @@ Status print_routes(const Binding& binding, bool json) {
                             {"ports", route.ports},
                             {"why", route.why}});
   }
-  return json ? print_json({{"device", binding.target.device.id}, {"bindings", listing.json}})
-              : print_table(listing.table);
+  if (json) {
+    return print_json(
+        {{"device", binding.target.device.id}, {"bindings", listing.json}, {"formats", formats_json(binding)}});
+  }
+  TRY(print_table(listing.table));
+  return print_formats(binding);
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ Status list_command(CommandLine& line) {
   for (const CachedModel& model : models) {
     table.push_back({model.id, in_binary_units(model.bytes), model.revision.empty() ? "-" : model.revision.substr(0, 8),
                      model.complete ? "ready" : "incomplete"});
+    for (const std::filesystem::path& file : model.ggufs) table.push_back({"  :" + file.filename().string()});
   }
   return print_table(table);
 }

@@ -8,6 +8,7 @@
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/setup.h"
+#include "engine/model_text.h"
 #include "engine/runner.h"
 
 namespace lanefold {
@@ -52,11 +53,13 @@ Status perplexity_command(CommandLine& line) {
   std::string name;
   TextFlags input;
   std::optional<int> context;
+  std::string quantize;
   DeviceFlags device;
   bool json = false;
   line.model(name);
   input.declare(line);
   declare_context(line, context);
+  declare_quantize(line, quantize);
   device.declare(line);
   line.flag("--json", json, "Print JSON");
   TRY(line.parse());
@@ -65,9 +68,9 @@ Status perplexity_command(CommandLine& line) {
 
   const Target target = TRY(device.resolve());
   const std::string text = TRY(input.read());
-  const std::filesystem::path folder = TRY(resolve_model(name, Need::everything));
-  const Model model = TRY(Model::open(folder));
-  const Tokenizer tokenizer = TRY(Tokenizer::load(folder));
+  const std::filesystem::path path = TRY(resolve_model(name, Need::everything));
+  const Model model = TRY(Model::open(path, quantize));
+  const Tokenizer tokenizer = TRY(load_tokenizer(path));
   const std::vector<TokenId> tokens = TRY(input.encode(tokenizer, text));
   const auto size = static_cast<int>(tokens.size());
   if (std::min(size, model.max_context()) < 2) {

@@ -12,7 +12,7 @@
 #include "cli/input.h"
 #include "cli/line_editor.h"
 #include "cli/output.h"
-#include "text/template/chat_template.h"
+#include "engine/model_text.h"
 
 namespace lanefold {
 namespace {
@@ -141,10 +141,10 @@ Status run_command(CommandLine& line) {
   const Target target = TRY(flags.device.resolve());
   const std::optional<std::string> message = TRY(only_message(prompt));
   if (message) TRY(refuse_empty(*message));
-  const std::filesystem::path folder = TRY(resolve_model(name, Need::everything));
-  const Model model = TRY(Model::open(folder));
-  const Tokenizer tokenizer = TRY(Tokenizer::load(folder));
-  std::optional<ChatTemplate> chat_template = TRY(ChatTemplate::load(folder));
+  const std::filesystem::path path = TRY(resolve_model(name, Need::everything));
+  const Model model = TRY(Model::open(path, flags.quantize));
+  const Tokenizer tokenizer = TRY(load_tokenizer(path));
+  std::optional<ChatTemplate> chat_template = TRY(load_chat_template(path, tokenizer));
   const Mode mode = chat_template ? Mode::chat : Mode::completion;
   if (mode == Mode::completion) {
     if (system)
@@ -154,11 +154,11 @@ Status run_command(CommandLine& line) {
 
   Conversation conversation(tokenizer, std::move(chat_template), system);
   if (!message) {
-    Generator generator = TRY(Generator::open(folder, model, tokenizer, target, flags, mode, kUnlimited));
+    Generator generator = TRY(Generator::open(path, model, tokenizer, target, flags, mode, kUnlimited));
     return chat(conversation, generator);
   }
   const std::vector<TokenId> tokens = TRY(conversation.prompt_with(*message));
-  Generator generator = TRY(Generator::open(folder, model, tokenizer, target, flags, mode, tokens.size()));
+  Generator generator = TRY(Generator::open(path, model, tokenizer, target, flags, mode, tokens.size()));
   TRY(generator.reply(tokens));
   return {};
 }

@@ -49,6 +49,7 @@ Result<Target> DeviceFlags::resolve() const {
 
 void WeightFlags::declare(CommandLine& line) {
   line.model(model_, false);
+  declare_quantize(line, quantize_);
   line.text("--shape", "NAME", shape_,
             "Instead of MODEL, random weights in the shape of " + joined(shape_names(), ", "));
   line.text(
@@ -60,14 +61,16 @@ void WeightFlags::declare(CommandLine& line) {
 Status WeightFlags::check(CommandLine& line, bool required) const {
   if (shape_ && !model_.empty()) return line.misuse("give either MODEL or --shape, not both");
   if (!shape_ && (format_ || layers_)) return line.misuse("--format and --layers apply only to a --shape");
+  if (model_.empty() && !quantize_.empty())
+    return line.misuse("--quantize applies only to a MODEL; a --shape takes --format");
   if (name().empty() && (required || shape_))
-    return line.misuse("MODEL is missing: give a folder, a hub id or --shape NAME");
+    return line.misuse("MODEL is missing: give a folder, a GGUF file, a hub id or --shape NAME");
   return {};
 }
 
 Result<Model> WeightFlags::open() const {
   if (shape_) return Model::from_shape(*shape_, format_.value_or(""), layers_);
-  return Model::open(TRY(resolve_model(model_, Need::everything)));
+  return Model::open(TRY(resolve_model(model_, Need::everything)), quantize_);
 }
 
 void declare_memory_limit(CommandLine& line, std::optional<uint64_t>& limit) {
@@ -77,6 +80,15 @@ void declare_memory_limit(CommandLine& line, std::optional<uint64_t>& limit) {
   };
   line.option("--memory-limit", "SIZE", read_limit, "The most device memory to use, such as 8G");
   line.environment("--memory-limit", "LANEFOLD_MEMORY_LIMIT");
+}
+
+void declare_quantize(CommandLine& line, std::string& format) {
+  const auto read_format = [&format](const std::string& text) -> Status {
+    format = TRY(find_quantizable(text)).name;
+    return {};
+  };
+  line.option("--quantize", "FORMAT", read_format,
+              "Round 16- and 32-bit matrices to q8_0, q5_1, q5_0, q4_1 or q4_0 while loading");
 }
 
 void declare_context(CommandLine& line, std::optional<int>& context) {

@@ -25,7 +25,7 @@ class DeviceFlags {
   std::optional<uint64_t> memory_limit_;
 };
 
-/// MODEL, or --shape, --format and --layers, for commands that need no tokenizer.
+/// MODEL and --quantize, or --shape, --format and --layers, for commands that need no tokenizer.
 class WeightFlags {
  public:
   void declare(CommandLine& line);
@@ -40,9 +40,11 @@ class WeightFlags {
   std::optional<std::string> shape_;
   std::optional<std::string> format_;
   std::optional<int> layers_;
+  std::string quantize_;
 };
 
 void declare_memory_limit(CommandLine& line, std::optional<uint64_t>& limit);
+void declare_quantize(CommandLine& line, std::string& format);
 void declare_context(CommandLine& line, std::optional<int>& context);
 
 /// "cpu (AMD EPYC 9R45, 2 threads)"

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/output.h"
-#include "text/tokenizer/tokenizer.h"
+#include "engine/model_text.h"
 
 namespace lanefold {
 
@@ -19,7 +19,7 @@ Status tokenize_command(CommandLine& line) {
   TRY(input.check(line));
 
   const std::string text = TRY(input.read());
-  const Tokenizer tokenizer = TRY(Tokenizer::load(TRY(resolve_model(model, Need::all_but_weights))));
+  const Tokenizer tokenizer = TRY(load_tokenizer(TRY(resolve_model(model, Need::all_but_weights))));
   const std::vector<TokenId> tokens = TRY(input.encode(tokenizer, text));
   return json ? print_json({{"tokens", tokens}}) : print(joined(tokens, " ") + "\n");
 }

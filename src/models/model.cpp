@@ -1,7 +1,10 @@
 #include "models/model.h"
 
 #include "checkpoint/folder.h"
+#include "checkpoint/gguf/parts.h"
+#include "checkpoint/gguf/translation.h"
 #include "checkpoint/known_formats.h"
+#include "checkpoint/quantized/quantized.h"
 #include "models/scope.h"
 #include "models/shapes.h"
 #include "ops/derived_weights.h"
@@ -22,7 +25,7 @@ bool is_bf16(const WeightSource& weights) {
 
 Result<WeightSource> seeded_weights(std::string_view shape, std::string_view format) {
   for (const DType type : {DType::f16, DType::bf16, DType::f32}) {
-    if (equal_in_any_case(name_of(type), format)) return WeightSource{.name = std::string(shape), .seeded = type};
+    if (equal_in_any_case(name_of(type), format)) return WeightSource{{std::string(shape)}, type};
   }
   const Format* quantized = find_format(format);
   if (quantized == nullptr) {
@@ -30,7 +33,7 @@ Result<WeightSource> seeded_weights(std::string_view shape, std::string_view for
                 "there is no weight format {}; choose f16, bf16, f32, or one that `lanefold kernels` lists", format);
   }
   const DType type = is_bitnet(quantized->scheme) ? DType::bf16 : DType::f16;  // as in such models' own files
-  return WeightSource{.name = std::string(shape), .seeded = type, .quantize = *quantized};
+  return WeightSource{{std::string(shape)}, type, *quantized};
 }
 
 }  // namespace
@@ -57,11 +60,17 @@ struct Model::Source {
 };
 
 Result<Model> Model::open(const std::filesystem::path& path, std::string_view quantize) {
+  std::optional<Format> format;
+  if (!quantize.empty()) format = TRY(find_quantizable(quantize));
+  if (const std::optional<std::filesystem::path> gguf = TRY(find_gguf(path))) {
+    auto [config, weights] = TRY(translate_gguf(TRY(map_gguf_parts(*gguf))));
+    return check({TRY(find_family(config)), config, {std::move(weights), {}, format}});
+  }
   const Config config = TRY(read_model_config(path));
   const Family* family = TRY(find_family(config));
-  WeightSource weights{path.string(), TRY(map_tensors(path))};
-  if (!quantize.empty()) weights.quantize = TRY(find_quantizable(quantize));
-  return check({family, config, std::move(weights)});
+  StoredWeights weights{path.string(), TRY(map_tensors(path))};
+  TRY(gather_quantized(config, weights));
+  return check({family, config, {std::move(weights), {}, format}});
 }
 
 Result<Model> Model::from_shape(std::string_view name, std::string_view format, std::optional<int> layers) {

@@ -37,8 +37,9 @@ Result<const Tensor*> Recorder::find(const TensorRequest& request) const {
   }
   const Tensor& tensor = found->second;
   if (!tensor.type && !tensor.codec) {
-    const Failure failure = refuse_format(name_in_file(*found), tensor.type_name,
-                                          "use a release in a format that `lanefold kernels` lists");
+    const Failure failure =
+        refuse_format(name_in_file(*found), tensor.type_name,
+                      "use a release in a format that `lanefold kernels` lists, such as Q4_K_M or Q8_0");
     return within(source_.name, failure.value());
   }
   if (tensor.shape != request.shape) {

@@ -6,19 +6,15 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/tensor.h"
+#include "checkpoint/stored_weights.h"
 #include "models/model.h"
 
 namespace lanefold {
 
 /// Where a model's weights come from.
-struct WeightSource {
-  std::string name;  // starts each error
-  Tensors tensors;
-  std::optional<DType> seeded;      // if given, any weight that is asked for is made up, in this type
-  std::optional<Format> quantize;   // what becomes of the matrices that are not quantised already
-  bool norms_hold_offsets = false;  // the 1 that some families add to a norm's weight is in the file
-  std::string_view remedy = "check that its config.json belongs with its weights";
+struct WeightSource : StoredWeights {
+  std::optional<DType> seeded;     // if given, any weight that is asked for is made up, in this type
+  std::optional<Format> quantize;  // what becomes of the matrices that are not quantised already
 };
 
 /// What a family expects of a tensor.
@@ -34,7 +30,7 @@ class Recorder {
  public:
   /// `source` must outlive this.
   Recorder(const WeightSource& source, DType operand_type, int context)
-      : source_(source), recording_{Program(operand_type)}, context_(context) {}
+      : source_(source), recording_{Program(operand_type), source.notes}, context_(context) {}
 
   Program& program() { return recording_.program; }
   const WeightSource& source() const { return source_; }

@@ -1,7 +1,9 @@
 #include "ops/derived_weights.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <functional>
 
 namespace lanefold {
 namespace {
@@ -33,21 +35,29 @@ class Quantizer : public Codec {
     float least = 0;  // with offsets
   };
 
-  static Grid grid_for(std::span<const float, kGroup> numbers, const Scheme& scheme) {
-    float least = numbers[0];
-    float most = numbers[0];
-    float damage = 0;  // NaN if any number is not finite, which the scale then passes on
-    for (const float number : numbers) {
-      least = std::min(least, number);
-      most = std::max(most, number);
-      damage += number * 0;
+  /// Joins the halves again and again, which vectorises.
+  template <size_t kCount>
+  static float fold(std::span<const float, kCount> numbers, auto join) {
+    if constexpr (kCount == 1) {
+      return numbers[0];
+    } else {
+      std::array<float, kCount / 2> joined{};
+      for (size_t i = 0; i < joined.size(); ++i) joined[i] = join(numbers[i], numbers[i + joined.size()]);
+      return fold(std::span<const float, kCount / 2>(joined), join);
     }
-    if (std::isnan(damage)) return {damage};
+  }
+
+  static Grid grid_for(std::span<const float, kGroup> numbers, const Scheme& scheme) {
+    const float least = fold(numbers, [](float a, float b) { return std::min(a, b); });
+    const float most = fold(numbers, [](float a, float b) { return std::max(a, b); });
+    // A number that is not finite spoils the scale, and so is not lost.
+    if (const float sum = fold(numbers, std::plus()); !std::isfinite(sum)) return {sum};
     if (scheme.offsets) return {(most - least) / static_cast<float>((1 << scheme.bits) - 1), least};
     const float reach = std::max(most, -least);
     if (scheme.bits == 8) return {reach / 127};
     // The negative levels go one further than the positive, so the first of the largest numbers gets the lowest.
-    const float largest = *std::ranges::find(numbers, reach, [](float number) { return std::abs(number); });
+    float largest = most > -least ? most : least;
+    if (most == -least) largest = *std::ranges::find(numbers, reach, [](float number) { return std::abs(number); });
     return {largest / static_cast<float>(-scheme.zero)};
   }
 

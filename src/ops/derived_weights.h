@@ -9,7 +9,7 @@ namespace lanefold {
 /// The formats that quantize() makes. Their codes are those of llama.cpp's quantiser.
 constexpr std::string_view kQuantizableFormats[] = {"Q8_0", "Q5_1", "Q5_0", "Q4_1", "Q4_0"};
 
-/// `dense` has one part, and whole groups in a row.
+/// `dense` has whole groups in a row.
 Weight quantize(const Weight& dense, const Format& format);
 
 /// `count` rows from `first`, of a weight that has one part.

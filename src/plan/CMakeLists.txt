@@ -1,1 +1,1 @@
-lanefold_library(plan SOURCES arena.cpp binding.cpp plan.cpp port.cpp PUBLIC lanefold_ops lanefold_hardware)
+lanefold_library(plan SOURCES arena.cpp binding.cpp capability.cpp plan.cpp port.cpp PUBLIC lanefold_ops lanefold_hardware)

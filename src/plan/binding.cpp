@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+
+#include "plan/capability.h"
 
 namespace lanefold {
 namespace {
@@ -14,11 +17,23 @@ std::vector<int> ladder(int first, int factor, int most) {
   return rungs;
 }
 
+/// The error, told of the op's first quantised matrix if it has one.
+Failure with_format(const Error& error, const Op& op, const Program& program) {
+  for (const WeightId id : operands_of(op).matrices) {
+    for (const WeightPart& part : program[id].parts) {
+      if (part.format) return within(formatted("{}, in {}", part.name, part.format->name), error);
+    }
+  }
+  return Failure(error);
+}
+
 Status bind_schedule(Binding& binding, Section section, Bucket bucket) {
   Schedule schedule{section, bucket};
   for (size_t i = 0; i < binding.program.ops(section).size(); ++i) {
     const Op op = binding.program.ops(section)[i];  // a copy, since expanding moves the list
-    std::ranges::move(TRY(bind_op(binding.target, op, binding.program, bucket)), std::back_inserter(schedule.stages));
+    Result<std::vector<Stage>> stages = bind_op(binding.target, op, binding.program, bucket);
+    if (!stages) return with_format(stages.error(), op, binding.program);
+    std::ranges::move(*stages, std::back_inserter(schedule.stages));
   }
   schedule.arena = lay_out_arena(binding.program, schedule.stages, bucket.rows);
   binding.schedules.push_back(std::move(schedule));
@@ -60,16 +75,17 @@ MemoryPlan plan_memory(const Binding& binding) {
 }
 
 void note_rounded_weights(Binding& binding) {
-  std::map<std::pair<DType, DType>, int> counts;
+  std::map<std::pair<DType, DType>, std::set<std::string_view>> names;
   for (size_t i = 0; i < binding.packings.size(); ++i) {
     const DType stored = binding.packings[i].type;
     for (const WeightPart& part : binding.program.weights()[i].parts) {
-      if (!part.format && stored != DType::f32 && stored != part.type) ++counts[{part.type, stored}];
+      if (!part.format && stored != DType::f32 && stored != part.type) names[{part.type, stored}].insert(part.name);
     }
   }
-  for (const auto& [types, count] : counts) {
+  for (const auto& [types, matrices] : names) {
     binding.notes.push_back(formatted("{} {} matrices are rounded to {}, which is what this model multiplies in on {}",
-                                      count, name_of(types.first), name_of(types.second), binding.target.device.id));
+                                      matrices.size(), name_of(types.first), name_of(types.second),
+                                      binding.target.device.id));
   }
 }
 
@@ -150,6 +166,7 @@ Result<Binding> bind_program(Program program, Target target, Limits limits) {
     for (const Stage& stage : schedule.stages) TRY(choose_packing(binding, stage));
   }
   binding.memory = plan_memory(binding);
+  binding.notes = conversion_notes(binding);
   note_rounded_weights(binding);
   note_unknown_names(binding);
   return binding;

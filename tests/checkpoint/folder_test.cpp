@@ -87,21 +87,6 @@ TEST(Folder, SaysWhatItHoldsInsteadOfSafetensors) {
   const auto pickle = folder.write("pytorch_model.bin", "PK");
   EXPECT_TRUE(refused(map_tensors(folder.path()), ErrorKind::unsupported, "only as PyTorch pickles"));
   EXPECT_TRUE(refused(read_model_config(pickle), ErrorKind::bad_input, "give the model's folder"));
-
-  const auto gguf = folder.write("Model.GGUF", "GGUF");
-  EXPECT_TRUE(refused(read_model_config(gguf), ErrorKind::unsupported, "Model.GGUF is a GGUF model"));
-  EXPECT_TRUE(refused(read_model_config(folder.path()), ErrorKind::unsupported, "is a GGUF model"));
-}
-
-TEST(Folder, RefusesAQuantisedModel) {
-  const ScratchFolder folder;
-  const auto read = [&](std::string_view config) {
-    folder.write("config.json", config);
-    return read_model_config(folder.path());
-  };
-  EXPECT_TRUE(refused(read(R"({"quantization_config": {"quant_method": "awq"}})"), ErrorKind::unsupported, "awq"));
-  EXPECT_TRUE(refused(read(R"({"quantization": {"bits": 4}})"), ErrorKind::unsupported, "quantised weights"));
-  EXPECT_TRUE(read("\xef\xbb\xbf{\r\n\"quantization_config\": null\r\n}"));
 }
 
 }  // namespace

@@ -1,4 +1,13 @@
-lanefold_test(models SOURCES model_test.cpp LIBRARIES lanefold_models)
+lanefold_test(models SOURCES gguf_test.cpp model_test.cpp LIBRARIES lanefold_models lanefold_model_text)
+lanefold_fuzzer(gguf SOURCES gguf_fuzz.cpp LIBRARIES lanefold_models lanefold_model_text)
 
 add_executable(logits_driver logits_driver.cpp)
 target_link_libraries(logits_driver PRIVATE lanefold_models lanefold_backends)
+
+add_executable(codec_driver codec_driver.cpp)
+target_link_libraries(codec_driver PRIVATE lanefold_models)
+
+lanefold_test(capability SOURCES capability_test.cpp LIBRARIES lanefold_backends)
+if(TARGET lanefold_sim_sm_80)
+  add_dependencies(capability_test lanefold_sim_sm_80) # loaded at run time
+endif()

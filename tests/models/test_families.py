@@ -1,57 +1,18 @@
 """Every family against transformers, on tiny checkpoints.
 
 To match is to be no further from f32 transformers than twice as far as transformers is at our precision.
-LANEFOLD_TEST_WRAPPER goes before the driver's command line, for a tool such as compute-sanitizer.
 """
 
 import json
-import os
-import shlex
 import shutil
-import subprocess
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 import torch
-from tiny_checkpoints import CASES, F32, TOKENS, VOCABULARY, edit_tensors, logits_of, write_checkpoint
+from logits import Checkpoint, Run
+from tiny_checkpoints import CASES, F32, edit_tensors, logits_of, write_checkpoint
 
-# Steps that start and end inside pages and spans. The rest go one token at a time, across the edge of a page.
-CHUNKS = [37, 130, 1, 5, 113]
 FUSED_OPS = "fused_linear,fused_add_rms_norm,fused_rope_qk_append,paged_attention,gumbel_max_sample,rejection_sample"
 EXPANDED_CASES = ["gpt2", "llama-linear-biases", "qwen3-window", "phi3-short-factors-partial", "gemma3-text"]
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    folder: Path
-    exact: torch.Tensor  # transformers' logits in f32
-    rounded: torch.Tensor  # and at our precision
-
-    def error_ratio(self, logits: torch.Tensor) -> float:
-        """The error as a multiple of transformers' own: the worse of the root mean square's and the largest one's."""
-        ours, theirs = logits - self.exact, self.rounded - self.exact
-        return float(torch.maximum(ours.norm() / theirs.norm(), ours.abs().max() / theirs.abs().max()))
-
-
-class Run:
-    """One process of the driver, over many checkpoints."""
-
-    def __init__(self, bin_dir: Path, device: str, folders: list[Path], out: Path, disable: str = "") -> None:
-        wrapper = [] if device == "reference" else shlex.split(os.environ.get("LANEFOLD_TEST_WRAPPER", ""))
-        command = [*wrapper, str(bin_dir / "logits_driver"), device]
-        for folder in folders:
-            command += [str(folder), ",".join(map(str, TOKENS)), ",".join(map(str, CHUNKS)), str(out / folder.name)]
-        environment = os.environ | ({"LANEFOLD_DISABLE": disable} if disable else {})
-        process = subprocess.run(command, env=environment, capture_output=True, text=True)
-        self.out = out
-        self.exit_code = process.returncode
-        self.messages = process.stdout + process.stderr
-
-    def logits(self, name: str) -> torch.Tensor:
-        assert (self.out / name).exists(), self.messages
-        data = bytearray((self.out / name).read_bytes())
-        return torch.frombuffer(data, dtype=F32).reshape(len(TOKENS), VOCABULARY)
 
 
 @pytest.fixture(scope="session")

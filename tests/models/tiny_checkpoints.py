@@ -162,6 +162,7 @@ CASES = {
         F32,
         v5=True,
     ),
+    "bitnet-plain": Case(decoder("bitnet"), F16),
     "gemma3-text": Case(gemma(final_logit_softcapping=2.0), BF16),
     "gemma3-text-v5": Case(gemma(), F32, v5=True),
     "gemma3-released": Case(multimodal(SPARSE_GEMMA), BF16, edit=with_gemma_names("language_model.model.", "")),
@@ -201,10 +202,18 @@ def write_checkpoint(case: Case, folder: Path) -> None:
         edit_tensors(folder, case.edit)
 
 
-def logits_of(case: Case, folder: Path, dtype: torch.dtype) -> torch.Tensor:
+def logits_of(
+    case: Case,
+    folder: Path,
+    dtype: torch.dtype,
+    tokens: list[int] = TOKENS,
+    prepare: Callable[[Any], None] | None = None,
+) -> torch.Tensor:
     model, report = model_class(case).from_pretrained(
         folder, dtype=dtype, attn_implementation="eager", output_loading_info=True
     )
     assert not report["missing_keys"]
+    if prepare:
+        prepare(model)
     with torch.no_grad():
-        return model(torch.tensor([TOKENS]), use_cache=False).logits[0].float()
+        return model(torch.tensor([tokens]), use_cache=False).logits[0].float()

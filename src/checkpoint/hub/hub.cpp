@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "checkpoint/gguf/names.h"
 #include "checkpoint/hub/download.h"
+#include "checkpoint/hub/gguf_choice.h"
 
 namespace lanefold {
 namespace {
@@ -55,6 +57,11 @@ Status check_loadable(std::string_view id, const Listing& listing, Need need) {
   const bool has_weights = listing.contains(kWeights) || listing.contains(kIndex);
   if (listing.contains(kConfig) && has_weights) return {};
   if (need == Need::all_but_weights && (listing.contains(kConfig) || listing.contains("tokenizer.json"))) return {};
+  if (const std::vector<std::string> ggufs = hub::ggufs_in(listing); !ggufs.empty()) {
+    return fail(ErrorKind::unsupported,
+                "{} has its weights as GGUF; add the end of a file's name, as in {}:Q4_K_M, from {}", id, id,
+                some_names(ggufs));
+  }
   return fail(ErrorKind::unsupported,
               "{} has no {}; choose a model in the transformers layout with safetensors weights", id,
               has_weights ? kConfig : kWeights);
@@ -82,13 +89,27 @@ Result<std::vector<RemoteFile>> weight_files(const Listing& listing, const fs::p
   return files;
 }
 
+Status refuse_offline(const ModelCache& cache) {
+  if (!hub::offline()) return {};
+  return fail(ErrorKind::not_found, "{} needs a download, and HF_HUB_OFFLINE is set; unset it, or give a folder",
+              cache.id());
+}
+
+/// From the newest commit. Unless `update`, an older `main` stays, so that the files of its snapshot stay in use.
+Result<fs::path> fetch_gguf(const ModelCache& cache, std::string_view tag, bool update) {
+  TRY(refuse_offline(cache));
+  Client client(TRY(hub::network_settings()), cache.id());
+  const std::string commit = TRY(client.newest_commit());
+  const std::vector<RemoteFile> parts = TRY(hub::choose_gguf(cache.id(), TRY(client.files_at(commit)), tag));
+  TRY(download(client, cache, commit, parts));
+  if (update || cache.main_commit().empty()) TRY(cache.set_main_commit(commit));
+  return cache.snapshot(commit) / parts.front().name;
+}
+
 /// Completes the snapshot of `commit`, or of the newest commit if that is empty. `main` moves last, so an update that
 /// is cut short leaves the old revision in use.
 Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need) {
-  if (hub::offline()) {
-    return fail(ErrorKind::not_found, "{} needs a download, and HF_HUB_OFFLINE is set; unset it, or give a folder",
-                cache.id());
-  }
+  TRY(refuse_offline(cache));
   Client client(TRY(hub::network_settings()), cache.id());
   if (commit.empty()) commit = TRY(client.newest_commit());
   const Listing listing = TRY(client.files_at(commit));
@@ -122,20 +143,26 @@ Result<fs::path> cached_or_fetched(const ModelCache& cache, Need need) {
 
 CachedModel describe(const ModelCache& cache) {
   const std::string commit = cache.main_commit();
+  const std::vector<fs::path> ggufs = hub::cached_ggufs(cache);
   return {.id = cache.id(),
           .revision = commit,
           .folder = commit.empty() ? fs::path() : cache.snapshot(commit),
           .bytes = cache.bytes(),
-          .complete = !commit.empty() && has_essentials(cache.snapshot(commit), Need::everything)};
+          .complete = !ggufs.empty() || (!commit.empty() && has_essentials(cache.snapshot(commit), Need::everything)),
+          .ggufs = ggufs};
 }
 
 Result<ModelCache> cache_of(std::string_view id) {
   if (hub::is_model_id(id)) return ModelCache(TRY(hub::cache_folder()), id);
-  if (const size_t colon = id.find(':'); colon != std::string_view::npos && id.find('/') < colon) {
-    return fail(ErrorKind::unsupported, "'{}' names a GGUF file, which lanefold does not download; give owner/name",
-                id);
-  }
   return fail(ErrorKind::bad_input, "'{}' is not a hub id; write one as owner/name", id);
+}
+
+/// The id and the tag of `owner/name:TAG`. Without a colon the tag is empty.
+Result<std::pair<std::string_view, std::string_view>> split_tag(std::string_view model) {
+  const size_t colon = model.find(':');
+  if (colon == std::string_view::npos || model.find("://") == colon) return std::pair(model, std::string_view());
+  if (colon + 1 < model.size()) return std::pair(model.substr(0, colon), model.substr(colon + 1));
+  return fail(ErrorKind::bad_input, "'{}' ends in a colon; add a GGUF's type, such as Q4_K_M, or leave it out", model);
 }
 
 /// Runs `work`, turning what std::filesystem throws into an Error.
@@ -155,20 +182,32 @@ auto with_files(Work work) -> decltype(work()) {
 Result<fs::path> resolve_model(std::string_view model, Need need) {
   std::error_code problem;
   if (fs::exists(model, problem)) return fs::path(model);
+  if (model.ends_with(".gguf") && model.find(':') == std::string_view::npos)
+    return fail(ErrorKind::not_found, "there is no file '{}'; check its path", model);
   const size_t colon = model.find(':');
   if (!hub::is_model_id(model.substr(0, colon)) || model.find("://") != std::string_view::npos) {
     if (problem) return fail(ErrorKind::system, "cannot read {}: {}", model, problem.message());
-    return fail(ErrorKind::not_found, "there is no folder '{}'; give a model's folder, or a hub id as owner/name",
-                model);
+    return fail(ErrorKind::not_found,
+                "there is no folder '{}'; give a model's folder, a GGUF file, or a hub id as owner/name", model);
   }
-  return with_files([&]() -> Result<fs::path> { return cached_or_fetched(TRY(cache_of(model)), need); });
+  return with_files([&]() -> Result<fs::path> {
+    const auto [id, tag] = TRY(split_tag(model));
+    const ModelCache cache = TRY(cache_of(id));
+    if (tag.empty()) return cached_or_fetched(cache, need);
+    const std::vector<fs::path> cached = hub::cached_ggufs(cache, tag);
+    return cached.size() == 1 ? cached.front() : fetch_gguf(cache, tag, /*update=*/false);
+  });
 }
 
-Result<CachedModel> pull_model(std::string_view id) {
+Result<CachedModel> pull_model(std::string_view model) {
   return with_files([&]() -> Result<CachedModel> {
+    const auto [id, tag] = TRY(split_tag(model));
     const ModelCache cache = TRY(cache_of(id));
-    TRY(fetch(cache, "", Need::everything));
-    return describe(cache);
+    const fs::path path =
+        TRY(tag.empty() ? fetch(cache, "", Need::everything) : fetch_gguf(cache, tag, /*update=*/true));
+    CachedModel pulled = describe(cache);
+    pulled.folder = path;
+    return pulled;
   });
 }
 
@@ -183,6 +222,10 @@ Result<std::vector<CachedModel>> list_models() {
 
 Result<CachedModel> remove_model(std::string_view id) {
   return with_files([&]() -> Result<CachedModel> {
+    if (const auto [whole, tag] = TRY(split_tag(id)); !tag.empty()) {
+      return fail(ErrorKind::bad_input, "rm deletes all of a model's files, not only {}; to do that, give {}", tag,
+                  whole);
+    }
     const ModelCache cache = TRY(cache_of(id));
     if (!fs::exists(cache.folder())) {
       return fail(ErrorKind::not_found, "{} is not in the cache; `lanefold list` shows what is", id);

@@ -13,8 +13,8 @@ namespace lanefold {
 
 enum class Need { everything, all_but_weights };
 
-/// The folder of `model`: itself if it is a path that exists, or else that hub id's snapshot, downloaded if it is not
-/// in the cache. A cached model does not touch the network. Progress goes to stderr.
+/// Where `model` is: itself if it is a path that exists, or else that hub id's snapshot, or for `owner/name:TAG` its
+/// GGUF file, downloaded if it is not in the cache. A cached model does not touch the network. Progress goes to stderr.
 Result<std::filesystem::path> resolve_model(std::string_view model, Need need);
 
 struct CachedModel {
@@ -22,11 +22,12 @@ struct CachedModel {
   std::string revision;          // the commit that `main` names; empty if there is none yet
   std::filesystem::path folder;  // that commit's snapshot; empty likewise
   uint64_t bytes = 0;            // on disk, over all revisions and partial downloads
-  bool complete = false;         // whether that snapshot has its config and all its weights
+  bool complete = false;         // whether that snapshot has its config and all its weights, or there is a GGUF
+  std::vector<std::filesystem::path> ggufs;  // the whole GGUF models, each by its first part
 };
 
-/// Brings the hub id's newest revision into the cache.
-Result<CachedModel> pull_model(std::string_view id);
+/// Brings the hub id's newest revision into the cache. With a tag, `folder` is the GGUF file.
+Result<CachedModel> pull_model(std::string_view model);
 
 /// Every model in the cache, by id, including those that other tools put there.
 Result<std::vector<CachedModel>> list_models();

@@ -65,16 +65,21 @@ void yarn(const SchemeInput& input, RopeConfig& rope) {
   rope.max_context = std::clamp<double>(factor * input.original_context, rope.max_context, kMaxConfigSize);
 }
 
+std::vector<float> stretched_by_list(const Config& section, std::string_view key, std::vector<float> frequencies) {
+  const std::vector<double> factors = section.positives(key, static_cast<int>(frequencies.size()));
+  for (size_t i = 0; i < frequencies.size(); ++i) stretch(frequencies[i], factors[i], 1);
+  return frequencies;
+}
+
+/// A GGUF holds Llama 3's scheme worked out, as a factor for each pair.
+void per_pair(const SchemeInput& input, RopeConfig& rope) {
+  rope.frequencies = stretched_by_list(input.section, "factors", rope.frequencies);
+}
+
 /// Each pair has a factor for short contexts and one for long ones.
 void longrope(const SchemeInput& input, RopeConfig& rope) {
-  const auto stretched = [&](std::string_view key) {
-    std::vector<float> frequencies = rope.frequencies;
-    const std::vector<double> factors = input.section.positives(key, static_cast<int>(frequencies.size()));
-    for (size_t i = 0; i < frequencies.size(); ++i) stretch(frequencies[i], factors[i], 1);
-    return frequencies;
-  };
-  rope.long_frequencies = stretched("long_factor");
-  rope.frequencies = stretched("short_factor");
+  rope.long_frequencies = stretched_by_list(input.section, "long_factor", rope.frequencies);
+  rope.frequencies = stretched_by_list(input.section, "short_factor", rope.frequencies);
   rope.short_context = input.original_context;
 
   const double factor = input.section.positive("factor", 1.0 * rope.max_context / input.original_context);
@@ -97,6 +102,7 @@ constexpr Scheme kSchemes[] = {
     {"dynamic", unscaled},  // it differs only past max_position_embeddings, where no context goes
     {"llama3", llama3},     {"yarn", yarn_or_longrope},
     {"longrope", longrope}, {"su", longrope},  // its name in the first Phi-3 configs
+    {"per_pair", per_pair},
 };
 
 const Scheme& read_scheme(const Config& section) {

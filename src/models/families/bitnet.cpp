@@ -7,7 +7,7 @@ namespace lanefold {
 int record_bitnet(const Config& file, const Scope& weights) {
   const DecoderConfig config = read_decoder(file.with_defaults(R"({
     "num_key_value_heads": 5, "hidden_act": "relu2", "max_position_embeddings": 2048, "rms_norm_eps": 1e-5,
-    "rope_parameters": {"rope_theta": 500000}
+    "rope_theta": 500000
   })"));
   const NormConfig& norm = config.norm;
 

@@ -119,9 +119,12 @@ Result<std::optional<ChatTemplate>> ChatTemplate::load(const std::filesystem::pa
   return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
 }
 
-Result<ChatTemplate> ChatTemplate::from_source(std::string_view source, const SpecialTokens& special_tokens) {
-  Compiled compiled = TRY(compile({"the chat template", std::string(source)}));
-  return ChatTemplate(std::make_shared<const Parts>(Parts{special_tokens, std::move(compiled)}));
+Result<ChatTemplate> ChatTemplate::from_source(std::string_view source, const SpecialTokens& special_tokens,
+                                               std::string_view source_for_tools) {
+  Parts parts{special_tokens, TRY(compile({"the chat template", std::string(source)}))};
+  if (!source_for_tools.empty())
+    parts.for_tools = compile({"the chat template for tools", std::string(source_for_tools)});
+  return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
 }
 
 Result<Prompt> ChatTemplate::render(const Json& messages, const ChatOptions& options) const {

@@ -46,7 +46,9 @@ class ChatTemplate {
   static Result<std::optional<ChatTemplate>> load(const std::filesystem::path& folder,
                                                   SpecialTokens default_tokens = {});
 
-  static Result<ChatTemplate> from_source(std::string_view source, const SpecialTokens& special_tokens = {});
+  /// `source_for_tools`, unless it is empty, serves the requests that have tools.
+  static Result<ChatTemplate> from_source(std::string_view source, const SpecialTokens& special_tokens = {},
+                                          std::string_view source_for_tools = {});
 
   /// `messages` is an array of objects. The prompt holds any BOS that the model wants, so encode it without adding one.
   Result<Prompt> render(const Json& messages, const ChatOptions& options = {}) const;

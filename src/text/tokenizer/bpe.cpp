@@ -24,7 +24,11 @@ Result<Bpe> Bpe::build(const Vocabulary& vocabulary, const std::vector<Merge>& m
   }
   bpe.slots_.resize(std::bit_ceil((merges.size() * 3 / 2) + 2));
   uint32_t rank = 0;
-  for (const Merge& merge : merges) bpe.slots_[bpe.slot_of(merge.left, merge.right)] = {merge, rank++};
+  for (size_t i = 0; i < merges.size(); ++i) {
+    const std::vector<float>& scores = options.scores;
+    if (i > 0 && (scores.empty() || scores[merges[i].merged] != scores[merges[i - 1].merged])) ++rank;
+    bpe.slots_[bpe.slot_of(merges[i].left, merges[i].right)] = {merges[i], rank};
+  }
   return bpe;
 }
 

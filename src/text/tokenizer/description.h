@@ -74,6 +74,7 @@ struct BpeOptions {
   bool fuse_unknown = false;   // one unknown token for a run of unknown characters
   bool byte_fallback = false;  // an unknown character becomes tokens like <0xE2>
   bool ignore_merges = false;  // a word that is in the vocabulary is one token
+  std::vector<float> scores;   // by id, if given: of merges into tokens that score alike, the leftmost goes first
 };
 
 /// What the start of a decoded text loses, to undo the space that encoding put there.

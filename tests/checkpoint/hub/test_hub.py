@@ -153,7 +153,7 @@ def test_a_folder_wins_over_an_id_and_a_mistyped_path_is_not_sent_to_the_hub(use
     assert user.resolve() == Path(MODEL)
     for path in ["./typo", "/no/such/folder", "models/of/mine", "my model", "~/model", ""]:
         assert f"there is no folder '{path}'" in user.refusal(path)
-    assert "GGUF" in user.refusal("owner/other:Q4_K_M")
+    assert "there is no file 'models/typo.gguf'" in user.refusal("models/typo.gguf")
     assert hub.requests == []
 
 
@@ -357,3 +357,44 @@ def test_a_snapshot_that_another_tool_left_partial_is_completed_or_warned_of(use
     hub.requests.clear()
     assert contents(user.resolve()) == NEEDED
     assert hub.store_offsets() == []
+
+
+GGUFS = {
+    "m-Q4_K_M.gguf": b"four",
+    "m-UD-IQ4_XS.gguf": b"one kind",
+    "m-IQ4_XS.gguf": b"another",
+    "mmproj-m-Q4_K_M.gguf": b"vision",
+    "Q8_0/m-Q8_0-00001-of-00002.gguf": b"first",
+    "Q8_0/m-Q8_0-00002-of-00002.gguf": b"second",
+}
+
+
+def test_a_tag_fetches_one_gguf_and_then_leaves_the_network_alone(user, hub):
+    hub.publish(GGUFS)
+    path = user.resolve(f"{MODEL}:q4_k_m")
+    assert contents(path.parent) == {path.name: b"four"}
+    hub.publish(GGUFS | {"README.md": b"newer"})
+    split = user.resolve(f"{MODEL}:Q8_0")
+    assert sorted(contents(split.parent).values()) == [b"first", b"second"]
+    hub.requests.clear()
+    assert (user.resolve(f"{MODEL}:Q4_K_M"), user.resolve(f"{MODEL}:Q8_0"), hub.requests) == (path, split, [])
+    (listed,) = json.loads(user.run("lanefold", "list", "--json"))["models"]
+    assert (listed["complete"], listed["gguf_files"]) == (True, [str(path), str(split)])
+
+    (split.parent / "m-Q8_0-00002-of-00002.gguf").unlink()
+    assert "HF_HUB_OFFLINE" in user.refusal(f"{MODEL}:Q8_0", HF_HUB_OFFLINE="1")
+    hub.publish({"m-Q4_K_M.gguf": b"mended"})
+    assert user.resolve(f"{MODEL}:Q4_K_M", "pull").read_bytes() == b"mended"
+    assert user.resolve(f"{MODEL}:Q4_K_M").read_bytes() == b"mended"
+
+
+def test_a_tag_must_pick_exactly_one_gguf(user, hub):
+    assert "has no GGUF file; leave out ':Q4_0'" in user.refusal(f"{MODEL}:Q4_0")
+    hub.publish(GGUFS)
+    assert "m-Q4_K_M.gguf" in user.refusal(f"{MODEL}:Q4_K")
+    assert f"{MODEL}:Q4_K_M" in user.refusal(MODEL)
+    assert "more than one" in user.refusal(f"{MODEL}:IQ4_XS")
+    assert "ends in a colon" in user.refusal(f"{MODEL}:")
+    assert user.resolve(f"{MODEL}:m-IQ4_XS.gguf").read_bytes() == b"another"
+    user.run("lanefold", "rm", f"{MODEL}:IQ4_XS", status=1)
+    assert user.folder.exists()

@@ -4,7 +4,28 @@
 
 #include "text/template/chat_template.h"
 
-// The input is a template. Whatever it renders, the literal ranges must be in order and inside the text.
+namespace {
+
+/// The first byte says what the rest stands for, which takes the fuzzer into the interpreter without a corpus.
+std::string template_of(uint8_t choice, const std::string& input) {
+  constexpr std::pair<const char*, const char*> kFrames[] = {
+      {"", ""},
+      {"{{ ", " }}"},
+      {"{{ messages | ", " }}"},
+      {"{{ messages[1].content | ", " }}"},
+      {"{{ messages[1].content.", " }}"},
+      {"{{ tools[0] is ", " }}"},
+      {"{% ", " %}{{ x }}"},
+      {"{% macro f(x) %}{{ ", " }}{% endmacro %}{% for x in messages %}{{ f(x) }}{% endfor %}"},
+      {"{% set n = namespace(x=1) %}{% for m in messages %}{% set n.x = ", " %}{% endfor %}{{ n.x | tojson }}"},
+  };
+  const auto [before, after] = kFrames[choice % std::size(kFrames)];
+  return before + input + after;
+}
+
+}  // namespace
+
+// Whatever a template renders, the literal ranges must be in order and inside the text.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using lanefold::Json;
   static const Json kMessages = Json::parse(R"([
@@ -14,7 +35,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {"role": "system", "content": "Go on."}])");
   static const Json kTools = Json::parse(R"([{"name": "f", "parameters": {"a": [18446744073709551615, null, true]}}])");
 
-  const auto chat = lanefold::ChatTemplate::from_source({reinterpret_cast<const char*>(data), size});
+  if (size == 0) return 0;
+  const auto chat = lanefold::ChatTemplate::from_source(template_of(data[0], std::string(data + 1, data + size)));
   if (!chat) return 0;
   const auto prompt = chat->render(kMessages, {.tools = &kTools, .now = 0, .on_fold = nullptr});
   if (!prompt) return 0;
