@@ -41,6 +41,16 @@ Result<Logits> device_logits(Plan& plan, std::span<const TokenId> tokens, int pr
   return logits;
 }
 
+Reference::Rounding rounding_of(BackendKind kind) {
+  switch (kind) {
+    case BackendKind::cpu: return Reference::Rounding::int8_inputs;
+    case BackendKind::cuda:
+    case BackendKind::rocm:
+    case BackendKind::metal: return Reference::Rounding::as_declared;
+  }
+  __builtin_unreachable();
+}
+
 Logits reference_logits(const Program& program, std::span<const TokenId> tokens, Reference::Rounding rounding) {
   Reference reference(program, rounding);
   reference.run(batch_of(tokens, 0, static_cast<int>(tokens.size())));
@@ -109,7 +119,7 @@ Status verify_command(CommandLine& line) {
 
   log_status("running the f64 reference on the CPU, which is slow");
   const Logits exact = reference_logits(plan->binding().program, tokens, Reference::Rounding::none);
-  const Logits rounded = reference_logits(plan->binding().program, tokens, Reference::Rounding::as_declared);
+  const Logits rounded = reference_logits(plan->binding().program, tokens, rounding_of(target.table->kind));
   const size_t boundary = static_cast<size_t>(prompt) * model.vocabulary();
   const std::array phases{Phase{"prefill", prompt, root_mean_square_error(found, exact, 0, boundary)},
                           Phase{"decode", decode, root_mean_square_error(found, exact, boundary, exact.size())}};

@@ -56,7 +56,7 @@ ValueId record(Program& program, FusedLinear op, DType type) {
 void evaluate(Reference& reference, const FusedLinear& op) {
   std::vector<double> x(reference.all(op.in).begin(), reference.all(op.in).end());
   if (given(op.norm.weight)) apply_norm(reference, op.norm, x);
-  reference.round(x, reference.program().operand_type());
+  reference.round_input(x, op.projection.weight);
   evaluate_product(reference, op, x);
 }
 

@@ -1,6 +1,7 @@
 #include "ops/reference.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lanefold {
 
@@ -52,6 +53,20 @@ void Reference::store(CacheId cache, int slot, std::span<const double> keys, std
 void Reference::round(std::span<double> numbers, DType type) const {
   if (rounding_ == Rounding::none) return;
   for (double& number : numbers) number = round_to(type, static_cast<float>(number));
+}
+
+void Reference::round_input(std::span<double> rows, WeightId matrix) const {
+  round(rows, program_.operand_type());
+  const Weight& weight = program_[matrix];
+  if (rounding_ != Rounding::int8_inputs || !weight.quantized()) return;
+  if (weight.parts.front().format->scheme.levels == Levels::e4m3) return;
+  constexpr size_t kGroup = 32;
+  for (size_t first = 0; first < rows.size();) {
+    const std::span<double> group = rows.subspan(first, std::min(kGroup, weight.columns - first % weight.columns));
+    const double step = std::abs(std::ranges::max(group, {}, [](double number) { return std::abs(number); })) / 127;
+    for (double& number : group) number = step > 0 ? std::nearbyint(number / step) * step : number;
+    first += group.size();
+  }
 }
 
 }  // namespace lanefold

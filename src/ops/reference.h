@@ -16,6 +16,7 @@ class Reference {
   enum class Rounding {
     none,
     as_declared,  // values are rounded to their types, and matrices and caches to the operand type
+    int8_inputs,  // and the input of a quantised matrix, unless that is FP8, to int8 in groups of 32
   };
 
   /// Marks an output that a port may leave with any contents.
@@ -43,6 +44,7 @@ class Reference {
   void store(CacheId cache, int slot, std::span<const double> keys, std::span<const double> values);
   const Slot& stored(CacheId cache, int slot) { return caches_[index_of(cache)][slot]; }
   void round(std::span<double> numbers, DType type) const;
+  void round_input(std::span<double> rows, WeightId matrix) const;
 
  private:
   void run(Section section, size_t rows);

@@ -33,7 +33,7 @@ class Recipe:
     case: Case  # whose dtype is that of the tensors that are not quantised
     # Makes the checkpoint in the second folder out of that in the first, and turns the first into its reference.
     write: Callable[[Case, Path, Path], None]
-    quantized: bool = True  # whether its linears are, other than as BitNet's
+    int8: bool = True  # whether the CPU rounds its linears' inputs to int8 where transformers does not
 
 
 def replace_values(folder: Path, values: Tensors) -> None:
@@ -97,7 +97,7 @@ def bitnet(config: dict[str, Any], linear_class: str, mode: str) -> Recipe:
         packed_files.write_packed(folder, bitnet_config(case, linear_class, mode), tensors, pack)
         shutil.copytree(folder, source, dirs_exist_ok=True)
 
-    return Recipe(Case(config, F16), write, quantized=False)
+    return Recipe(Case(config, F16), write, int8=False)
 
 
 GGUF_TYPES = "Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 TQ1_0 TQ2_0".split()  # noqa: SIM905
@@ -111,9 +111,9 @@ K_MIX = {"token_embd": "Q6_K", "attn_k": "Q5_K", "attn_v": "Q6_K", "attn_output"
 
 RECIPES = {
     **{f"gguf-{name}": Recipe(Case(sized("llama", 256, **TIED), F16), Gguf(name)) for name in GGUF_TYPES},
-    "gguf-F32": Recipe(Case(BIASED, F32), Gguf("F32"), quantized=False),
-    "gguf-F16": Recipe(Case(sized("mistral", 64, sliding_window=None), F16), Gguf("F16"), quantized=False),
-    "gguf-BF16": Recipe(Case(sized("llama", 64), BF16), Gguf("BF16"), quantized=False),
+    "gguf-F32": Recipe(Case(BIASED, F32), Gguf("F32"), int8=False),
+    "gguf-F16": Recipe(Case(sized("mistral", 64, sliding_window=None), F16), Gguf("F16"), int8=False),
+    "gguf-BF16": Recipe(Case(sized("llama", 64), BF16), Gguf("BF16"), int8=False),
     "gguf-mixed-split": Recipe(Case(sized("llama", 256, rope_scaling=tiny.LLAMA3), F16), Gguf("Q4_K", K_MIX, split=5)),
     "gguf-half-plain": Recipe(Case(BIASED, F16), Gguf("Q4_0", {"attn_v": "F16", "ffn_up": "Q8_0"})),
     "gguf-qwen2": Recipe(Case(sized("qwen2", 96, rope_scaling=tiny.YARN), F16), Gguf("Q4_0")),
@@ -121,9 +121,9 @@ RECIPES = {
     "gguf-phi3": Recipe(Case(PHI3 | {"partial_rotary_factor": 0.75}, F16), Gguf("Q5_1")),
     "gguf-gemma3": Recipe(Case(GEMMA, BF16), Gguf("Q4_1")),
     "gguf-gpt2": Recipe(Case(tiny.gpt2(n_embd=96), F16), Gguf("Q5_0")),
-    "gguf-bitnet-I2_S": Recipe(Case(BITNET, F16), Gguf("I2_S", bitnet=True), quantized=False),
-    "gguf-bitnet-TQ": Recipe(Case(BITNET, F16), Gguf("TQ2_0", {"attn_k": "TQ1_0"}, bitnet=True), quantized=False),
-    "gguf-llama-I2_S": Recipe(Case(sized("llama", 96), F16), Gguf("I2_S", bitnet=True), quantized=False),
+    "gguf-bitnet-I2_S": Recipe(Case(BITNET, F16), Gguf("I2_S", bitnet=True), int8=False),
+    "gguf-bitnet-TQ": Recipe(Case(BITNET, F16), Gguf("TQ2_0", {"attn_k": "TQ1_0"}, bitnet=True), int8=False),
+    "gguf-llama-I2_S": Recipe(Case(sized("llama", 96), F16), Gguf("I2_S", bitnet=True), int8=False),
     **{
         f"mlx-{bits}-{group}": Recipe(
             Case(sized("llama", 128, **TIED), dtype), Mlx({"bits": bits, "group_size": group})
@@ -138,7 +138,7 @@ RECIPES = {
         ]
     },
     **{
-        f"mlx-{mode}": Recipe(Case(sized("llama", 96, **TIED), BF16), Mlx({"mode": mode}))
+        f"mlx-{mode}": Recipe(Case(sized("llama", 96, **TIED), BF16), Mlx({"mode": mode}), int8=mode != "mxfp8")
         for mode in ("mxfp4", "mxfp8", "nvfp4")
     },
     "mlx-mixed": Recipe(
@@ -159,6 +159,7 @@ RECIPES = {
     "fp8": Recipe(
         Case(sized("qwen3", 192, **NARROW), BF16),
         vendor({"quant_method": "fp8", "weight_block_size": [128, 128]}, packed_files.pack_fp8),
+        int8=False,
     ),
     "bitnet-divided": bitnet(sized("bitnet", 128, num_hidden_layers=2), "bitlinear", "offline"),
     "bitnet-multiplied": bitnet(sized("bitnet", 128, intermediate_size=224), "autobitlinear", "offline"),
@@ -189,7 +190,7 @@ def make(name: str, folder: Path) -> None:
         recipe.write(case, source, folder / name)
         logits = {"exact": tiny.logits_of(case, source, F32, TOKENS)}
         logits["rounded"] = tiny.logits_of(case, source, case.operand_type, TOKENS)
-        if recipe.quantized:
+        if recipe.int8:
             logits["int8"] = tiny.logits_of(case, source, case.operand_type, TOKENS, round_inputs_to_int8)
     save_file(logits, folder / f"{name}.logits")
 

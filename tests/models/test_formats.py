@@ -78,6 +78,12 @@ def test_inspect_and_kernels_tell_of_each_format(bin_dir, files):
     assert {row["capability"] for row in table} == {"native", "convert"}
 
 
+@pytest.mark.parametrize("arguments", [["gguf-Q4_K"], ["mlx-mixed"], ["gguf-F16", "--quantize", "q8_0"]])
+def test_verify_allows_for_int8_activations(arguments, bin_dir, files):
+    report = lanefold(bin_dir, "verify", files / arguments[0], *arguments[1:])[0]
+    assert 0.5 < report["prefill"]["device_error"] / report["rounding_error"] < 2
+
+
 def test_quantize_says_so_and_shrinks_the_plan(bin_dir, files):
     whole = lanefold(bin_dir, "inspect", files / "gguf-F16")[0]
     small, messages = lanefold(bin_dir, "inspect", files / "gguf-F16", "--quantize", "q4_0")
