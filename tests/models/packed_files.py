@@ -1,6 +1,6 @@
 """Quantised safetensors. Each function gives the values that it stored.
 
-mlx-lm writes MLX's, and transformers packs BitNet's. ModelOpt's and block FP8 are packed here, from their specifications.
+mlx-lm writes MLX's, and transformers packs BitNet's. ModelOpt's and FP8 are packed here, from their specifications.
 """
 
 import json
