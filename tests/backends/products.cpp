@@ -63,6 +63,8 @@ void append_factors(const UnpackedRow& row, bool integer_dots, DType operand_typ
   for (size_t i = 0; i < row.codes.size(); ++i) {
     const auto term = [&](const std::vector<float>& groups, const std::vector<float>& blocks, double absent) {
       if (groups.empty()) return absent;
+      // E4M3's scales are rounded 256 times larger, which keeps them clear of f16's subnormals.
+      if (scheme.levels == Levels::e4m3) return round(groups[i / scheme.group] * 256) / 256;
       return round(groups[i / scheme.group] * (scheme.nested ? round(blocks[i / kBlockColumns]) : 1.0));
     };
     const double scale = term(row.scales, row.block_scales, 1);

@@ -1,7 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Rocm.cmake)
 
-set(kernels attention elementwise linear_decode linear_tile logits merge norm packed_matrix rejection rope trial)
+set(kernels attention elementwise embed linear_decode linear_tile logits merge norm packed_matrix quantized_decode
+            quantized_linear quantized_matrix quantized_tile rejection rope trial)
 list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\1.cu")
 
 lanefold_library(gpu_host SOURCES gpu_backend.cpp staged_batch.cpp PUBLIC lanefold_plan)
@@ -18,7 +19,7 @@ endfunction()
 set(built "CPU")
 
 if(CMAKE_CUDA_COMPILER)
-  add_library(lanefold_hopper OBJECT hopper/linear.cu)
+  add_library(lanefold_hopper OBJECT hopper/linear.cu hopper/quantized_linear.cu)
   set_target_properties(lanefold_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(lanefold_hopper PRIVATE lanefold_gpu_host)
 

@@ -3,10 +3,13 @@
 // Hopper's bulk copies, the barriers that they report to, and its product for a group of four waves.
 
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include "backends/gpu/kernels/common.h"
 
 namespace lanefold::gpu {
+
+constexpr int kPanelTokens = 128;  // one product instruction's
 
 /// Ends a phase when its arrivals are in and the bytes that they announced have landed.
 class PhaseBarrier {
@@ -44,6 +47,25 @@ DEVICE void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& lande
                    shared_address(to)),
                "l"(from), "r"(bytes), "r"(landed.address())
                : "memory");
+}
+
+/// Rows of 16-bit numbers, for copy_box to bring `box_rows` of them into a SharedTile.
+/// The driver's function is looked up when first needed, so that the library loads where there is no driver.
+inline CUtensorMap describe_rows(const void* numbers, int rows, int width, int box_rows) {
+  static const auto encode = [] {
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(width), static_cast<cuuint64_t>(rows)};
+  const cuuint64_t row_bytes = width * sizeof(uint16_t);
+  const cuuint32_t box[] = {SharedTile<1>::kColumns, static_cast<cuuint32_t>(box_rows)};
+  const cuuint32_t steps[] = {1, 1};
+  CUtensorMap map{};  // if encoding fails it stays invalid, and the launch reports that
+  encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, const_cast<void*>(numbers), sizes, &row_bytes, box, steps,
+         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return map;
 }
 
 /// Copies one box of a matrix, with zeros for what lies outside it.

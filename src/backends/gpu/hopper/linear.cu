@@ -2,8 +2,6 @@
 // and multiply it with tokens that stay in shared memory. The first also feeds the ring, while its products run: a
 // ninth wave for that would leave each lane 168 registers, too few to keep a step's products in flight together.
 
-#include <cudaTypedefs.h>
-
 #include "backends/gpu/hopper/instructions.h"
 #include "backends/gpu/hopper/ports.h"
 #include "backends/gpu/kernels/linear.h"
@@ -13,7 +11,6 @@ namespace {
 
 constexpr int kStrips = 8;
 constexpr int kThreads = kStrips * kWaveLanes;
-constexpr int kPanelTokens = 128;  // one instruction's
 constexpr int kStepColumns = 64;
 constexpr int kStepTiles = kStepColumns / kTileSide;
 
@@ -108,36 +105,21 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
   shared.products.template finish<kThreads>(arguments.linear, block_y() * kStrips, block_x() * kPanels * kPanelTokens);
 }
 
-/// The driver's function is looked up when first needed, so that the library loads where there is no driver.
-CUtensorMap describe_input(const LinearArguments& a, int box_rows) {
-  static const auto encode = [] {
-    void* function = nullptr;
-    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
-  }();
-  const cuuint64_t sizes[] = {static_cast<cuuint64_t>(a.inputs), static_cast<cuuint64_t>(a.rows)};
-  const cuuint64_t row_bytes = a.inputs * sizeof(uint16_t);
-  const cuuint32_t box[] = {kStepColumns, static_cast<cuuint32_t>(box_rows)};
-  const cuuint32_t steps[] = {1, 1};
-  CUtensorMap map{};  // if encoding fails it stays invalid, and the launch reports that
-  encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, const_cast<void*>(a.in), sizes, &row_bytes, box, steps,
-         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return map;
-}
-
 template <int kPanels, int kMinRows>
 struct HopperKernel {
+  static constexpr const Layout* kLayout = &kFragmentStrips;
+
   static bool accepts(const FusedLinear& op, const Site& site) {
     return site.device->runs_sm_90a && !given(op.norm.weight) && site.bucket.rows >= kMinRows;
   }
 
-  static void launch(const LinearArguments& a, const GpuCall& call) {
+  static void launch(const FusedLinear& op, const GpuCall& call) {
+    const LinearArguments a = arguments_of(call, op);
     constexpr int kTokens = kPanels * kPanelTokens;
     call.stream->launch(
         is_bf16(call) ? linear_hopper<DType::bf16, kPanels> : linear_hopper<DType::f16, kPanels>,
         {{divide_up(a.rows, kTokens), divide_up(a.strips(), kStrips)}, kThreads, sizeof(Shared<kPanels>)},
-        {describe_input(a, kTokens), a});
+        {describe_rows(a.in, a.rows, a.inputs, kTokens), a});
   }
 };
 
@@ -153,6 +135,6 @@ struct Hopper128 : HopperKernel<1, 65> {
 
 }  // namespace
 
-std::vector<Port> hopper_ports() { return linear_ports<Hopper256, Hopper128>(); }
+std::vector<Port> hopper_linear_ports() { return linear_ports<Hopper256, Hopper128>(); }
 
 }  // namespace lanefold::gpu

@@ -3,9 +3,12 @@
 // The attention of one block's queries over spans of keys, which every attention kernel is built on.
 //
 // The query heads that share a KV head are stacked, token after token, so that one read of a key serves them all and a
-// decoding row still fills part of a matrix tile. Each wave takes 16 queries. Keys and values pass through a ring in
-// slabs of one span by 64 columns. Cutting the values by columns means that a slab completes its part of the span's
-// state, which can be handed on at once and needs no second set of sums.
+// decoding row still fills part of a matrix tile. Keys and values pass through a ring in panes of one span by 64
+// columns. Cutting the values by columns means that a pane completes its part of the span's state, which can be handed
+// on at once and needs no second set of sums.
+//
+// A team of waves takes 16 queries. For a prompt each wave is a team. For one row the whole block is: its members score
+// a quarter of the keys each, pool their weights, and weigh a quarter of the columns each. The sums' order is the same.
 
 #include <cfloat>
 
@@ -13,11 +16,10 @@
 
 namespace lanefold::gpu::attention {
 
-constexpr int kWaves = 4;  // a decoding row keeps one busy, and the others help to copy
+constexpr int kWaves = 4;
 constexpr int kThreads = kWaves * kWaveLanes;
-constexpr int kWaveQueries = 16;
-constexpr int kQueries = kWaves * kWaveQueries;
-constexpr int kSlabColumns = 64;
+constexpr int kTeamQueries = 16;
+constexpr int kPaneColumns = 64;
 constexpr int kLaneRows = FragmentLayout::kLaneRows;
 constexpr int kLaneNumbers = FragmentLayout::kLaneNumbers;
 
@@ -51,205 +53,295 @@ struct QueryTile {
   DEVICE int last_key(const ScoringArguments& a) const { return position(a, count - 1); }
 };
 
-/// Which of its block's queries this lane's r-th row is.
-DEVICE int lane_query(int r) { return wave_index() * kWaveQueries + FragmentLayout::row(lane_index(), r); }
+/// How a block's waves share the work, kMembers to a team.
+template <int kMembers>
+struct Teams {
+  static constexpr int kQueries = kWaves / kMembers * kTeamQueries;  // of the block
+  static constexpr int kKeyTiles = kSpanTokens / 16 / kMembers;      // of a span, that one wave scores
+  static constexpr int kPaneTiles = kPaneColumns / 16 / kMembers;    // of a pane, that one wave weighs
 
-/// kSlabs slabs make a head, padded with zeros. Of the values, a run takes kValueSlabs.
-template <DType kType, int kSlabs, int kValueSlabs = kSlabs>
+  DEVICE static int member() { return wave_index() % kMembers; }
+  DEVICE static int first_query() { return wave_index() / kMembers * kTeamQueries; }
+  /// Which of the block's queries this lane's r-th row is.
+  DEVICE static int query(int r) { return first_query() + FragmentLayout::row(lane_index(), r); }
+  /// The first column of this wave's c-th tile of a state.
+  DEVICE static int column(int c) {
+    return c / kPaneTiles * kPaneColumns + (member() * kPaneTiles + c % kPaneTiles) * 16;
+  }
+};
+
+/// kPanes panes make a head, padded with zeros. Of the values, a run takes kValuePanes.
+template <DType kType, int kPanes, int kMembers, int kValuePanes = kPanes>
 class Attender {
- public:
-  static constexpr int kColumnTiles = kValueSlabs * kSlabColumns / 16;
+  static constexpr int kSpanTiles = kSpanTokens / 16;
 
-  using Slab = SharedTile<kSpanTokens>;
-  static constexpr int kStages = std::min(
-      kCopiesOverlap ? 4 : 2, static_cast<int>((kSharedBytes - kSlabs * sizeof(SharedTile<kQueries>)) / sizeof(Slab)));
+  /// What the members of a team tell each other, lane by lane. Its size is the same for all of a platform's targets,
+  /// since the host must know it.
+  struct Pool {
+    static constexpr int kMostLanes = 64;
+    alignas(16) std::byte weight_bytes[kSpanTiles][sizeof(uint16_t) * kTileNumbers];
+    float tops[kLaneRows][kMembers][kMostLanes];
+    float totals[kLaneRows][kMembers][kMostLanes];
+
+    DEVICE Left& weights(int tile) { return reinterpret_cast<Left*>(weight_bytes[tile])[lane_index() % kHolders]; }
+  };
+  struct NoPool {};
+
+ public:
+  using Team = Teams<kMembers>;
+  static constexpr int kColumnTiles = kValuePanes * Team::kPaneTiles;
+
+  using Pane = SharedTile<kSpanTokens>;
+  using Queries = SharedTile<Team::kQueries>;
+  static constexpr int kStages =
+      std::min(kCopiesOverlap ? 4 : 2, static_cast<int>((kSharedBytes - kPanes * sizeof(Queries)) / sizeof(Pane)));
   struct Shared {
-    SharedTile<kQueries> queries[kSlabs];
-    Slab ring[kStages];
+    Queries queries[kPanes];
+    Pane ring[kStages];
+    [[no_unique_address]] std::conditional_t<(kMembers > 1), Pool, NoPool> pool;
   };
 
-  /// Takes the spans `first_span`, `first_span + stride`, ... up to the tile's last key.
-  DEVICE Attender(const ScoringArguments& a, const QueryTile& tile, int first_span, int stride,
-                  int first_value_slab = 0)
+  /// Takes the spans `first_span`, `first_span + stride`, ... up to the tile's last key. It may precede await_inputs().
+  DEVICE Attender(const ScoringArguments& a, const QueryTile& tile, int first_span, int stride, int first_value_pane = 0)
       : a_(a),
         tile_(tile),
         first_span_(first_span),
         stride_(stride),
-        first_value_slab_(first_value_slab),
+        first_value_pane_(first_value_pane),
         first_key_(tile.first_key(a)),
         last_key_(tile.last_key(a)) {
     UNROLL
-    for (int r = 0; r < kLaneRows; ++r) positions_[r] = tile.position(a, std::min(lane_query(r), tile.count - 1));
+    for (int r = 0; r < kLaneRows; ++r) positions_[r] = tile.position(a, std::min(Team::query(r), tile.count - 1));
+    find_keys(first_span * kSpanTokens);
+    if (kMembers > 1) prefetch_span();
   }
 
   /// For each span in turn, calls `consumer.begin(span, log_sums)` with this lane's rows, and then
-  /// `consumer.take(column_tile, state)` with each 16 columns of the normalised state.
+  /// `consumer.take(c, state)` with each of this wave's tiles of the normalised state.
   template <class Consumer>
   DEVICE void run(Consumer& consumer) {
     fetch_queries();
-    for (int i = 0; i < kStages - 1; ++i) fetch_next_slab();
-    const bool has_queries = wave_index() * kWaveQueries < tile_.count;
+    UNROLL
+    for (int i = 0; i < kStages - 1; ++i) fetch_next_pane();
+    const bool has_queries = kMembers > 1 || Team::first_query() < tile_.count;
     for (int span = first_span_; span * kSpanTokens <= last_key_; span += stride_) {
-      Sums scores[kKeyTiles];
+      Scores scores;
       UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        const Slab& keys = next_slab();
-        if (has_queries) score(scores, shared().queries[slab], keys);
+      for (int pane = 0; pane < kPanes; ++pane) {
+        const Pane& keys = next_pane();
+        if (has_queries) score(scores, shared().queries[pane], keys);
       }
       Softmax softmax{};  // if it were left unset, the last span's would be kept in registers until here
-      if (has_queries) {
-        softmax = take_softmax(scores, span * kSpanTokens);
-        consumer.begin(span, softmax.log_sums);
-      }
+      if (has_queries) exponentiate(scores, span * kSpanTokens + first_own_key(), softmax);
       UNROLL
-      for (int slab = 0; slab < kValueSlabs; ++slab) {
-        const Slab& values = next_slab();
-        if (has_queries) weigh(softmax, values, slab, consumer);
+      for (int pane = 0; pane < kValuePanes; ++pane) {
+        const Pane& values = next_pane();
+        if (!has_queries) continue;
+        if (pane == 0) {
+          complete(softmax);
+          consumer.begin(span, softmax.log_sums);
+        }
+        weigh(softmax, values, pane, consumer);
       }
     }
   }
 
  private:
-  static constexpr int kKeyTiles = kSpanTokens / 16;
-  static constexpr int kSlabTiles = kSlabColumns / 16;
-  static constexpr int kPassRows = kThreads / Slab::kChunks;  // that the block copies at once
+  static constexpr int kPassRows = kThreads / Pane::kChunks;  // that the block copies at once
+  static constexpr int kPasses = kSpanTokens / kPassRows;
+  static constexpr uint32_t kUnseen = UINT32_MAX;
+  using Scores = Sums[Team::kKeyTiles];
 
   struct Softmax {
-    Left weights[kKeyTiles];  // exp(score - the span's greatest)
+    Left weights[kSpanTiles];  // exp(score - top)
+    float tops[kLaneRows];
+    float totals[kLaneRows][kWaves] = {};  // of this lane's weights in each quarter of the span
     float normalisers[kLaneRows];
     float log_sums[kLaneRows];
   };
 
   DEVICE static Shared& shared() { return shared_memory<Shared>(); }
-  DEVICE static int copied_row(int pass) { return pass * kPassRows + thread_index() / Slab::kChunks; }
-  DEVICE static int copied_column() { return thread_index() % Slab::kChunks * 8; }
+  DEVICE static int first_own_key() { return Team::member() * Team::kKeyTiles * 16; }
+  DEVICE static int copied_row(int pass) { return pass * kPassRows + thread_index() / Pane::kChunks; }
+  DEVICE static int copied_column() { return thread_index() % Pane::kChunks * 8; }
 
   DEVICE void fetch_queries() const {
-    for (int pass = 0; pass * kPassRows < round_up(tile_.count, kWaveQueries); ++pass) {
-      const int query = copied_row(pass);
+    for (int query = copied_row(0); query < round_up(tile_.count, kTeamQueries); query += kPassRows) {
       const uint16_t* head = a_.queries + tile_.index(a_, std::min(query, tile_.count - 1)) * a_.cache.head_size;
       UNROLL
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        const int column = slab * kSlabColumns + copied_column();
+      for (int pane = 0; pane < kPanes; ++pane) {
+        const int column = pane * kPaneColumns + copied_column();
         const bool present = column < a_.cache.head_size;
-        copy_async(shared().queries[slab].at(query, copied_column()), head + (present ? column : 0), present);
+        copy_async(shared().queries[pane].at(query, copied_column()), head + (present ? column : 0), present);
       }
     }
   }
 
-  /// Slabs come span by span, keys before values. Slots that no query sees become zeros, since they may hold NaN.
-  DEVICE void fetch_next_slab() {
-    const int first = (first_span_ + fetched_ / (kSlabs + kValueSlabs) * stride_) * kSpanTokens;
+  /// Looks up the keys that this thread copies of the span from `first`.
+  DEVICE void find_keys(int first) {
+    UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int key = first + copied_row(pass);
+      const bool seen = key >= first_key_ && key <= last_key_;
+      key_rows_[pass] = seen ? a_.cache.key_row(tile_.kv_head, a_.batch.slot_of(tile_.row, key)) : kUnseen;
+    }
+  }
+
+  /// Only into the cache, since the kernel before may still be writing the newest keys.
+  DEVICE void prefetch_span() const {
+    const int line = thread_index() % Pane::kChunks;
+    const int column = line / 2 * kPaneColumns;
+    UNROLL
+    for (const uint32_t row : key_rows_) {
+      if (row != kUnseen && column < a_.cache.head_size) {
+        prefetch(a_.cache.in_row(static_cast<PagedCache::Half>(line % 2), row) + column);
+      }
+    }
+  }
+
+  /// Panes come span by span, keys before values. Slots that no query sees become zeros, since they may hold NaN.
+  DEVICE void fetch_next_pane() {
+    const int first = (first_span_ + fetched_ / (kPanes + kValuePanes) * stride_) * kSpanTokens;
     if (first <= last_key_) {
-      const int turn = fetched_ % (kSlabs + kValueSlabs);
-      const auto half = static_cast<PagedCache::Half>(turn / kSlabs);
+      const int turn = fetched_ % (kPanes + kValuePanes);
+      if (fetched_ > 0 && turn == 0) find_keys(first);
+      const auto half = static_cast<PagedCache::Half>(turn / kPanes);
       const int first_row = pinned(copied_row(0));
       const int place = pinned(copied_column());
-      const int column = (turn / kSlabs * first_value_slab_ + turn % kSlabs) * kSlabColumns + place;
-      constexpr int kPasses = kSpanTokens / kPassRows;
-      int slots[kPasses];
+      const int column = (turn / kPanes * first_value_pane_ + turn % kPanes) * kPaneColumns + place;
+      Pane& pane = shared().ring[fetched_ % kStages];
       UNROLL
       for (int pass = 0; pass < kPasses; ++pass) {
-        const int key = first + first_row + pass * kPassRows;
-        slots[pass] = key >= first_key_ && key <= last_key_ && column < a_.cache.head_size
-                          ? a_.batch.slot_of(tile_.row, key)
-                          : -1;
-      }
-      Slab& slab = shared().ring[fetched_ % kStages];
-      UNROLL
-      for (int pass = 0; pass < kPasses; ++pass) {
-        const bool present = slots[pass] >= 0;
-        copy_async(slab.at(first_row + pass * kPassRows, place),
-                   present ? a_.cache.at(half, tile_.kv_head, slots[pass]) + column : a_.cache.numbers, present);
+        const bool present = key_rows_[pass] != kUnseen && column < a_.cache.head_size;
+        copy_async(pane.at(first_row + pass * kPassRows, place),
+                   present ? a_.cache.in_row(half, key_rows_[pass]) + column : a_.cache.numbers, present);
       }
     }
     commit_copies();
     ++fetched_;
   }
 
-  DEVICE const Slab& next_slab() {
+  DEVICE const Pane& next_pane() {
     await_copies<kStages - 2>();
-    sync_block();  // the oldest slab is full, and every wave has left the one that is refilled next
-    fetch_next_slab();
+    sync_block();  // the oldest pane is full, and every wave has left the one that is refilled next
+    fetch_next_pane();
     return shared().ring[fetched_ % kStages];
   }
 
-  DEVICE static void score(Sums (&scores)[kKeyTiles], const SharedTile<kQueries>& queries, const Slab& keys) {
+  DEVICE static void score(Scores& scores, const Queries& queries, const Pane& keys) {
     UNROLL
-    for (int column = 0; column < kSlabColumns; column += 16) {
-      const Left left = load_left(queries, wave_index() * kWaveQueries, column);
+    for (int column = 0; column < kPaneColumns; column += 16) {
+      const Left left = load_left(queries, Team::first_query(), column);
       UNROLL
-      for (int t = 0; t < kKeyTiles; ++t) multiply_add<kType>(scores[t], left, load_right(keys, t * 16, column));
+      for (int t = 0; t < Team::kKeyTiles; ++t) {
+        multiply_add<kType>(scores[t], left, load_right(keys, first_own_key() + t * 16, column));
+      }
     }
   }
 
-  /// Calls `visit(score, lane's row, key within the span)`.
+  /// Calls `visit(score, lane's row, key tile, key)`, counting from this wave's first key.
   template <class Visit>
-  DEVICE static void for_each_score(Sums (&scores)[kKeyTiles], Visit visit) {
+  DEVICE static void for_each_score(Scores& scores, Visit visit) {
     UNROLL
-    for (int t = 0; t < kKeyTiles; ++t) {
+    for (int t = 0; t < Team::kKeyTiles; ++t) {
       UNROLL
-      for (int i = 0; i < kLaneNumbers; ++i)
-        visit(scores[t].at[i], FragmentLayout::lane_row(i), t * 16 + sum_column(i));
+      for (int i = 0; i < kLaneNumbers; ++i) {
+        visit(scores[t].at[i], FragmentLayout::lane_row(i), t, t * 16 + sum_column(i));
+      }
     }
   }
 
   /// Scales, caps and masks. Scores come out in units of ln 2, which is what the device exponentiates.
-  DEVICE void shape_scores(Sums (&scores)[kKeyTiles], int first_key) const {
+  DEVICE void shape_scores(Scores& scores, int first_key) const {
     if (a_.soft_cap > 0) {
       const float inner = 2 * a_.scale / a_.soft_cap;
-      for_each_score(scores, [&](float& score, int, int) {
+      for_each_score(scores, [&](float& score, int, int, int) {
         score = a_.soft_cap * kLog2E * (1 - fast_divide(2, 1 + fast_exp(score * inner)));  // the last factor is tanh
       });
     } else {
-      for_each_score(scores, [&](float& score, int, int) { score *= a_.scale * kLog2E; });
+      for_each_score(scores, [&](float& score, int, int, int) { score *= a_.scale * kLog2E; });
     }
-    if (first_key + kSpanTokens - 1 > positions_[0] || first_key <= positions_[kLaneRows - 1] - a_.window) {
-      for_each_score(scores, [&](float& score, int r, int key) {
+    if (first_key + Team::kKeyTiles * 16 - 1 > positions_[0] || first_key <= positions_[kLaneRows - 1] - a_.window) {
+      for_each_score(scores, [&](float& score, int r, int, int key) {
         if (static_cast<unsigned>(positions_[r] - first_key - key) >= static_cast<unsigned>(a_.window))
           score = -kInfinity;
       });
     }
   }
 
-  DEVICE Softmax take_softmax(Sums (&scores)[kKeyTiles], int first_key) const {
+  /// Gives the tops, and this wave's weights and totals.
+  DEVICE void exponentiate(Scores& scores, int first_key, Softmax& softmax) const {
     shape_scores(scores, first_key);
-    float tops[kLaneRows];
-    float totals[kLaneRows] = {};
+    auto& tops = softmax.tops;
     UNROLL
     for (float& top : tops) top = -FLT_MAX;  // finite, so that a row with no key gets weights of 0 and not NaN
-    for_each_score(scores, [&](float score, int r, int) { tops[r] = fmaxf(tops[r], score); });
+    for_each_score(scores, [&](float score, int r, int, int) { tops[r] = fmaxf(tops[r], score); });
     UNROLL
     for (float& top : tops) top = across_row(top, Max());
-    for_each_score(scores, [&](float& score, int r, int) { totals[r] += score = fast_exp2(score - tops[r]); });
-
-    Softmax softmax;
+    if constexpr (kMembers > 1) pool_tops(tops);
+    for_each_score(scores, [&](float& score, int r, int t, int) {
+      softmax.totals[r][t * kWaves / kSpanTiles] += score = fast_exp2(score - tops[r]);
+    });
     UNROLL
-    for (int t = 0; t < kKeyTiles; ++t) softmax.weights[t] = to_left<kType>(scores[t]);
+    for (int t = 0; t < Team::kKeyTiles; ++t) softmax.weights[t] = to_left<kType>(scores[t]);
+    if constexpr (kMembers > 1) {
+      Pool& pool = shared().pool;
+      UNROLL
+      for (int t = 0; t < Team::kKeyTiles; ++t) {
+        if (lane_index() < kHolders) pool.weights(first_own_key() / 16 + t) = softmax.weights[t];
+      }
+      UNROLL
+      for (int r = 0; r < kLaneRows; ++r) pool.totals[r][Team::member()][lane_index()] = softmax.totals[r][0];
+    }
+  }
+
+  DEVICE static void pool_tops(float (&tops)[kLaneRows]) {
+    auto& pooled = shared().pool.tops;
+    UNROLL
+    for (int r = 0; r < kLaneRows; ++r) pooled[r][Team::member()][lane_index()] = tops[r];
+    sync_block();
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      const float total = across_row(totals[r], Sum());
-      softmax.normalisers[r] = total == 0 ? 0 : fast_divide(1, total);
-      softmax.log_sums[r] = (tops[r] + fast_log2(total)) * (1 / kLog2E);
+      UNROLL
+      for (const auto& members : pooled[r]) tops[r] = fmaxf(tops[r], members[lane_index()]);
     }
-    return softmax;
+  }
+
+  /// A barrier lies between exponentiate() and this.
+  DEVICE static void complete(Softmax& softmax) {
+    UNROLL
+    for (int r = 0; r < kLaneRows; ++r) {
+      auto& quarters = softmax.totals[r];
+      if constexpr (kMembers > 1) {
+        UNROLL
+        for (int member = 0; member < kMembers; ++member)
+          quarters[member] = shared().pool.totals[r][member][lane_index()];
+      }
+      const float total = across_row((quarters[0] + quarters[1]) + (quarters[2] + quarters[3]), Sum());
+      softmax.normalisers[r] = total == 0 ? 0 : fast_divide(1, total);
+      softmax.log_sums[r] = (softmax.tops[r] + fast_log2(total)) * (1 / kLog2E);
+    }
+    if constexpr (kMembers > 1) {
+      UNROLL
+      for (int t = 0; t < kSpanTiles; ++t) softmax.weights[t] = shared().pool.weights(t);
+    }
   }
 
   template <class Consumer>
-  DEVICE static void weigh(const Softmax& softmax, const Slab& values, int slab, Consumer& consumer) {
-    Sums state[kSlabTiles];
+  DEVICE static void weigh(const Softmax& softmax, const Pane& values, int pane, Consumer& consumer) {
+    Sums state[Team::kPaneTiles];
     UNROLL
-    for (int t = 0; t < kKeyTiles; ++t) {
+    for (int t = 0; t < kSpanTiles; ++t) {
       UNROLL
-      for (int c = 0; c < kSlabTiles; ++c) {
-        multiply_add<kType>(state[c], softmax.weights[t], load_right_transposed(values, t * 16, c * 16));
+      for (int c = 0; c < Team::kPaneTiles; ++c) {
+        multiply_add<kType>(state[c], softmax.weights[t], load_right_transposed(values, t * 16, Team::column(c)));
       }
     }
     UNROLL
-    for (int c = 0; c < kSlabTiles; ++c) {
+    for (int c = 0; c < Team::kPaneTiles; ++c) {
       UNROLL
       for (int i = 0; i < kLaneNumbers; ++i) state[c].at[i] *= softmax.normalisers[FragmentLayout::lane_row(i)];
-      consumer.take(slab * kSlabTiles + c, state[c]);
+      consumer.take(pane * Team::kPaneTiles + c, state[c]);
     }
   }
 
@@ -257,11 +349,12 @@ class Attender {
   const QueryTile& tile_;
   int first_span_;
   int stride_;
-  int first_value_slab_;
+  int first_value_pane_;
   int first_key_;
   int last_key_;
-  int positions_[kLaneRows];  // rising
-  int fetched_ = 0;           // slabs
+  int positions_[kLaneRows];    // rising
+  uint32_t key_rows_[kPasses];  // of the span that is being fetched
+  int fetched_ = 0;             // panes
 };
 
 }  // namespace lanefold::gpu::attention

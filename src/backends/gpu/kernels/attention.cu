@@ -8,8 +8,16 @@ namespace {
 
 using namespace attention;
 
-DEVICE QueryTile tile_of_row(const ScoringArguments& a, int row, int kv_head) {
-  return {row, a.batch.rows[row], kv_head, 0, a.group};
+using RowTeams = Teams<kWaves>;
+constexpr int kQueries = Teams<1>::kQueries;
+
+LANEFOLD_PORTABLE int tiles_in_row(const ScoringArguments& a) { return divide_up(a.group, kTeamQueries); }
+
+/// `index` counts tiles through the batch's rows.
+DEVICE QueryTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
+  const int row = index / tiles_in_row(a);
+  const int first = index % tiles_in_row(a) * kTeamQueries;
+  return {row, a.batch.rows[row], kv_head, first, std::min(a.group - first, int{kTeamQueries})};
 }
 
 /// Sequence s has the tiles from first_tile(s) on, some of them empty. That needs no list of tiles from the host.
@@ -22,17 +30,17 @@ DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int index, int kv_head
   }
   const RowRange rows = a.batch.sequences[sequence];
   const int first = (index - first_tile(sequence)) * kQueries;
-  return {rows.first, a.batch.rows[rows.first], kv_head, first, std::min(rows.count * a.group - first, kQueries)};
+  return {rows.first, a.batch.rows[rows.first], kv_head, first, std::min(rows.count * a.group - first, int{kQueries})};
 }
 
 /// Folds the spans in registers.
-template <int kColumnTiles>
+template <class Team, int kColumnTiles>
 class Folder {
  public:
   DEVICE Folder(const ScoringArguments& a, const QueryTile& tile, const float* sinks) {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r)
-      folds_[r] = SpanFold(sinks != nullptr ? sinks[tile.head(a, lane_query(r))] : -kInfinity);
+      folds_[r] = SpanFold(sinks != nullptr ? sinks[tile.head(a, Team::query(r))] : -kInfinity);
   }
 
   DEVICE void begin(int /*span*/, const float (&log_sums)[kLaneRows]) {
@@ -52,14 +60,14 @@ class Folder {
   DEVICE void store(const ScoringArguments& a, const QueryTile& tile, int first_column, const Destination& out) const {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      if (lane_query(r) >= tile.count) continue;
-      const size_t first = tile.index(a, lane_query(r)) * a.cache.head_size;
+      if (Team::query(r) >= tile.count) continue;
+      const size_t first = tile.index(a, Team::query(r)) * a.cache.head_size;
       const float normaliser = folds_[r].normaliser();
       UNROLL
       for (int c = 0; c < kColumnTiles; ++c) {
         UNROLL
         for (int i = 0; i < kLaneNumbers; ++i) {
-          const int column = first_column + c * 16 + sum_column(i);
+          const int column = first_column + Team::column(c) + sum_column(i);
           if (FragmentLayout::lane_row(i) == r && column < a.cache.head_size)
             out.store(first + column, sums_[c].at[i] * normaliser);
         }
@@ -76,31 +84,29 @@ struct WholeArguments {
   ScoringArguments scoring;
   const float* sinks;
   Destination out;
-  bool by_row;  // a block takes one row, and not a tile of a sequence's rows
 };
 
 /// The sums of the widest heads fill half the registers of a 32-lane wave, which leaves too few if copies pass through
 /// them too. Such a head then takes two runs, each of which scores the keys and folds half of the values.
-constexpr int kMostFoldedSlabs = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
+constexpr int kMostFoldedPanes = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
 
 /// The last tiles see the most keys, so they start first.
-template <DType kType, int kSlabs>
+template <DType kType, int kPanes, int kMembers>
 KERNEL(kThreads) attend_whole(WholeArguments whole) {
-  constexpr int kValueSlabs = kSlabs < kMostFoldedSlabs ? kSlabs : kMostFoldedSlabs;
-  using Block = Attender<kType, kSlabs, kValueSlabs>;
+  constexpr int kValuePanes = std::min(kPanes, kMostFoldedPanes * kMembers);
+  using Block = Attender<kType, kPanes, kMembers, kValuePanes>;
   const ScoringArguments& a = whole.scoring;
   const int kv_head = block_x() % a.cache.heads;
   const int index = (blocks_x() - 1 - block_x()) / a.cache.heads;
-  const QueryTile tile = whole.by_row ? tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
-  prefetch(a.batch.pages + tile.row.first_page);
-  await_inputs();
-  if (tile.count <= 0) return;
+  const QueryTile tile = kMembers > 1 ? tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
+  if (tile.count <= 0) return await_inputs();
   NO_UNROLL
-  for (int slab = 0; slab < kSlabs; slab += kValueSlabs) {
-    if (slab > 0) sync_block();
-    Folder<Block::kColumnTiles> folder(a, tile, whole.sinks);
-    Block(a, tile, tile.first_key(a) / kSpanTokens, 1, slab).run(folder);
-    folder.store(a, tile, slab * kSlabColumns, whole.out);
+  for (int pane = 0; pane < kPanes; pane += kValuePanes) {
+    Folder<typename Block::Team, Block::kColumnTiles> folder(a, tile, whole.sinks);
+    Block block(a, tile, tile.first_key(a) / kSpanTokens, 1, pane);
+    pane == 0 ? await_inputs() : sync_block();
+    block.run(folder);
+    folder.store(a, tile, pane * kPaneColumns, whole.out);
   }
 }
 
@@ -113,25 +119,28 @@ struct PartialArguments {
 
 /// Writes each span's state out.
 class Spiller {
+  using Team = RowTeams;
+
  public:
   DEVICE Spiller(const PartialArguments& partial, const QueryTile& tile) : partial_(partial), tile_(tile) {}
 
   DEVICE void begin(int span, const float (&log_sums)[kLaneRows]) {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      parts_[r] = tile_.index(partial_.scoring, lane_query(r)) * partial_.spans + span;
-      if (lane_query(r) < tile_.count && sum_column(0) == 0) partial_.log_sums[parts_[r]] = log_sums[r];
+      parts_[r] = tile_.index(partial_.scoring, Team::query(r)) * partial_.spans + span;
+      if (Team::query(r) < tile_.count && Team::column(0) + sum_column(0) == 0)
+        partial_.log_sums[parts_[r]] = log_sums[r];
     }
   }
 
   DEVICE void take(int column_tile, const Sums& state) const {
     const int size = partial_.scoring.cache.head_size;
-    const int first = column_tile * 16 + sum_column(0);
+    const int first = Team::column(column_tile) + sum_column(0);
     UNROLL
     for (int i = 0; i < kLaneNumbers; ++i) {
       const int r = FragmentLayout::lane_row(i);
       const int column = first + FragmentLayout::column(0, i);
-      if (lane_query(r) < tile_.count && column < size) partial_.states[parts_[r] * size + column] = state.at[i];
+      if (Team::query(r) < tile_.count && column < size) partial_.states[parts_[r] * size + column] = state.at[i];
     }
   }
 
@@ -142,21 +151,21 @@ class Spiller {
 };
 
 /// The blocks along x share out the spans that the row sees.
-template <DType kType, int kSlabs>
+template <DType kType, int kPanes>
 KERNEL(kThreads) attend_partial(PartialArguments partial) {
-  using Block = Attender<kType, kSlabs>;
   const ScoringArguments& a = partial.scoring;
   const QueryTile tile = tile_of_row(a, block_z(), block_y());
   const int first_span = tile.first_key(a) / kSpanTokens;
   const int last_span = tile.last_key(a) / kSpanTokens;
+  Attender<kType, kPanes, kWaves> block(a, tile, first_span + block_x(), blocks_x());
   await_inputs();
-  for (int i = block_x() * kThreads + thread_index(); i < a.group * partial.spans; i += blocks_x() * kThreads) {
+  for (int i = block_x() * kThreads + thread_index(); i < tile.count * partial.spans; i += blocks_x() * kThreads) {
     const int span = i % partial.spans;
     if (span < first_span || span > last_span) partial.log_sums[tile.index(a, 0) * partial.spans + i] = -kInfinity;
   }
   if (first_span + block_x() > last_span) return;
   Spiller spiller(partial, tile);
-  Block(a, tile, first_span + block_x(), blocks_x()).run(spiller);
+  block.run(spiller);
 }
 
 int group_of(const Site& site, const Scoring& scoring) {
@@ -164,7 +173,7 @@ int group_of(const Site& site, const Scoring& scoring) {
 }
 
 bool serves(const Site& site, const Scoring& scoring) {
-  return serves_head_size((*site.program)[scoring.cache].head_size) && group_of(site, scoring) <= kQueries;
+  return serves_head_size((*site.program)[scoring.cache].head_size);
 }
 
 ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& scoring) {
@@ -177,31 +186,32 @@ ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& 
           scoring.soft_cap};
 }
 
-/// Calls Launcher::launch_as<operand type, slabs to a head>.
+/// Calls Launcher::launch_as<operand type, panes to a head>.
 template <class Launcher, class OpType>
 void dispatch(const OpType& op, const GpuCall& call) {
   const auto by_size = [&]<DType kType> {
     const int size = (*call.program)[op.scoring.cache].head_size;
-    if (size <= kSlabColumns) return Launcher::template launch_as<kType, 1>(op, call);
-    if (size <= 2 * kSlabColumns) return Launcher::template launch_as<kType, 2>(op, call);
+    if (size <= kPaneColumns) return Launcher::template launch_as<kType, 1>(op, call);
+    if (size <= 2 * kPaneColumns) return Launcher::template launch_as<kType, 2>(op, call);
     return Launcher::template launch_as<kType, 4>(op, call);
   };
   is_bf16(call) ? by_size.template operator()<DType::bf16>() : by_size.template operator()<DType::f16>();
 }
 
-/// Decode and prefill are one kernel, which saves compiling it twice.
 template <bool kByRow>
 struct WholeKernel {
+  static constexpr int kMembers = kByRow ? kWaves : 1;
+
   static void launch(const PagedAttention& op, const GpuCall& call) { dispatch<WholeKernel>(op, call); }
 
-  template <DType kType, int kSlabs>
+  template <DType kType, int kPanes>
   static void launch_as(const PagedAttention& op, const GpuCall& call) {
-    using Block = Attender<kType, kSlabs>;
+    using Block = Attender<kType, kPanes, kMembers>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
-    const int tiles = kByRow ? call.rows : call.rows * a.group / kQueries + call.batch.sequence_count;
-    call.stream->launch(attend_whole<kType, kSlabs>,
+    const int tiles = kByRow ? call.rows * tiles_in_row(a) : call.rows * a.group / kQueries + call.batch.sequence_count;
+    call.stream->launch(attend_whole<kType, kPanes, kMembers>,
                         {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
-                        {a, call.vector(op.sinks), destination(call, op.out), kByRow});
+                        {a, call.vector(op.sinks), destination(call, op.out)});
   }
 };
 
@@ -228,19 +238,21 @@ struct DecodeKernel : WholeKernel<true> {
 
 struct PartialKernel {
   static constexpr std::string_view kName = AttentionPartial::kName;
-  static constexpr std::string_view kServes = "heads of up to 256 numbers in multiples of 8, at most 64 to a KV head";
+  static constexpr std::string_view kServes = kServedHeads;
 
   static bool accepts(const AttentionPartial& op, const Site& site) { return serves(site, op.scoring); }
   static void launch(const AttentionPartial& op, const GpuCall& call) { dispatch<PartialKernel>(op, call); }
 
-  template <DType kType, int kSlabs>
+  template <DType kType, int kPanes>
   static void launch_as(const AttentionPartial& op, const GpuCall& call) {
-    using Block = Attender<kType, kSlabs>;
+    using Block = Attender<kType, kPanes, kWaves>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
     const int splits =
         std::clamp(2 * call.device->units / (call.rows * a.cache.heads), 1, op.spans);  // two blocks fit a unit
-    call.stream->launch(attend_partial<kType, kSlabs>,
-                        {{splits, a.cache.heads, call.rows}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
+    call.stream->launch(attend_partial<kType, kPanes>,
+                        {{splits, a.cache.heads, call.rows * tiles_in_row(a)},
+                         threads_in(call, kWaves),
+                         sizeof(typename Block::Shared)},
                         {a, op.spans, call.address<float>(op.states), call.address<float>(op.log_sums)});
   }
 };

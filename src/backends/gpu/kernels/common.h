@@ -54,17 +54,19 @@ DEVICE float across_row(float value, Combine combine) {
   return value;
 }
 
-/// Shared memory for combining one value from each thread of a block.
-template <int kThreads>
+/// Shared memory for combining one value from each of a block's first kThreads threads. All of its threads get the
+/// result.
+template <int kMostThreads>
 struct BlockReducer {
-  uint64_t slots[kThreads / kGroupLanes];
+  uint64_t slots[kMostThreads / kGroupLanes];
 
-  template <class T, class Combine>
+  template <int kThreads = kMostThreads, class T, class Combine>
   DEVICE T reduce(T value, Combine combine) {
     constexpr int kGroups = kThreads / kGroupLanes;
     T* partials = reinterpret_cast<T*>(slots);
     value = across_lanes(value, combine);
-    if (thread_index() % kGroupLanes == 0) partials[thread_index() / kGroupLanes] = value;
+    const int group = thread_index() / kGroupLanes;
+    if (thread_index() % kGroupLanes == 0 && group < kGroups) partials[group] = value;
     sync_block();
     value = across_lanes<kGroups>(partials[thread_index() % kGroups], combine);
     sync_block();
@@ -95,6 +97,19 @@ struct alignas(16) Quad {
 };
 
 DEVICE Quad load_quad(const float* first) { return *reinterpret_cast<const Quad*>(first); }
+
+/// Adds `quad(0)`, `quad(1)`, ... to zero, in order.
+template <int kCount, class Load>
+DEVICE Quad sum_of_quads(Load quad) {
+  Quad sum{};
+  UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const Quad term = quad(i);
+    UNROLL
+    for (int j = 0; j < 4; ++j) sum.at[j] += term.at[j];
+  }
+  return sum;
+}
 
 /// An array whose type is known only at run time.
 struct Destination {
@@ -150,6 +165,11 @@ struct alignas(16) SharedTile {
   DEVICE uint16_t* at(int row, int column) { return numbers + place(row, column); }
   DEVICE const uint16_t* at(int row, int column) const { return numbers + place(row, column); }
 };
+
+constexpr int kTileSide = 16;
+constexpr int kTileNumbers = kTileSide * kTileSide;
+constexpr int kTilePairs = FragmentLayout::kOperandNumbers / 2;  // that one lane holds
+constexpr int kHolders = kTileNumbers / 2 / kTilePairs;          // any further lanes hold the same as these
 
 /// The place in its 16x16 tile of this lane's i-th sum.
 DEVICE int sum_row(int i) { return FragmentLayout::row(lane_index(), FragmentLayout::lane_row(i)); }

@@ -1,10 +1,10 @@
 #pragma once
 
-// What all linear kernels share. Weights are the left operand and tokens the right, and every kernel adds a strip's
-// tiles in order into one sum, so all of them give the same bits.
+// What all linear kernels share. Weights are the left operand and tokens the right, and every kernel for 16-bit
+// weights adds a strip's tiles in order into one sum, so all of them give the same bits.
 
 #include "backends/gpu/kernels/norm_row.h"
-#include "backends/gpu/kernels/packed_matrix.h"
+#include "backends/gpu/kernels/quantized_matrix.h"
 
 namespace lanefold::gpu {
 
@@ -21,6 +21,8 @@ struct LinearArguments {
   int rows;
   int inputs;
   int outputs;
+  const float* row_scales = nullptr;  // of a quantised matrix, if it has them
+  const float* up_row_scales = nullptr;
 
   LANEFOLD_PORTABLE int depth() const { return round_up(inputs, kDepthUnit); }
   /// A gated linear's strips alternate between its two matrices, so that a block holds both factors of an output.
@@ -50,6 +52,65 @@ inline LinearArguments arguments_of(const Call& call, const FusedLinear& op) {
           .outputs = width_of(call, op.out)};
 }
 
+/// Four neighbouring outputs, which a vocabulary of odd size leaves unaligned and may cut short.
+struct OutputQuad {
+  int room;
+  bool aligned;
+
+  DEVICE Quad load(const float* array, size_t index, float if_null = 0) const {
+    Quad quad{{if_null, if_null, if_null, if_null}};
+    if (array == nullptr) return quad;
+    if (aligned) return load_quad(array + index);
+    UNROLL
+    for (int j = 0; j < 4; ++j) quad.at[j] = j < room ? array[index + j] : 0;
+    return quad;
+  }
+
+  DEVICE void store(const Destination& out, size_t index, const Quad& quad) const {
+    if (aligned) return out.store(index, quad);
+    UNROLL
+    for (int j = 0; j < 4; ++j) {
+      if (j < room) out.store(index + j, quad.at[j]);
+    }
+  }
+};
+
+/// Applies the epilogue to a block's products, and stores them. The first kThreads threads call this.
+/// `products(token, place)` gives four of them, where `place` counts rows from the block's first strip.
+template <int kThreads, int kStrips, int kTokens, class ProductsAt>
+DEVICE void finish_products(const LinearArguments& a, int first_strip, int first_row, ProductsAt products,
+                            int strips = kStrips) {
+  constexpr int kQuads = kStrips * kTileSide / 4;
+  static_assert(kThreads % kQuads == 0, "a thread keeps to the same four outputs");
+  const int shift = a.up != nullptr ? 1 : 0;  // gating halves the outputs
+  const int row_quads = kQuads >> shift;
+  const int count = std::min(a.rows - first_row, int{kTokens}) * row_quads;
+  const int column = (thread_index() & (row_quads - 1)) * 4;
+  const int output = (first_strip >> shift) * kTileSide + column;
+  const int place = (column / kTileSide << shift) * kTileSide + column % kTileSide;
+  const OutputQuad quad{a.outputs - output, a.outputs % 4 == 0};
+  if (quad.room <= 0 || thread_index() >= count || place >= strips * kTileSide) return;
+
+  const Quad scale = quad.load(a.row_scales, output, 1);
+  const Quad bias = quad.load(a.bias, output);
+  const Quad up_scale = quad.load(a.up_row_scales, output, 1);
+  const Quad up_bias = quad.load(a.up_bias, output);
+  const auto token_of = [&](int i) { return (i << shift) / kQuads; };
+  const auto index_of = [&](int i) { return static_cast<size_t>(first_row + token_of(i)) * a.outputs + output; };
+  for_each_loaded<kThreads, (kTokens > 16 ? 4 : 1)>(
+      count, [&](int i) { return quad.load(a.residual, index_of(i)); },
+      [&](int i, Quad result) {
+        const Quad sums = products(token_of(i), place);
+        const Quad up = products(token_of(i), place + shift * kTileSide);
+        UNROLL
+        for (int j = 0; j < 4; ++j) {
+          result.at[j] += apply(a.activation, fmaf(sums.at[j], scale.at[j], bias.at[j])) *
+                          (shift == 1 ? fmaf(up.at[j], up_scale.at[j], up_bias.at[j]) : 1);
+        }
+        quad.store(a.out, index_of(i), result);
+      });
+}
+
 /// A block's products, in shared memory. Passing through here lets the epilogue store whole lines whatever the
 /// fragments' layout, and exist once, as a loop.
 template <int kStrips, int kTokens>
@@ -65,81 +126,41 @@ struct alignas(16) Products {
     }
   }
 
-  /// Applies the epilogue and stores. The first kThreads threads call this, once every put() is visible to them.
+  DEVICE Quad quad(int token, int place) const { return load_quad(&numbers[token][place]); }
+
+  /// Once every put() is visible.
   template <int kThreads>
   DEVICE void finish(const LinearArguments& a, int first_strip, int first_row) const {
-    constexpr int kQuads = kStrips * kTileSide / 4;
-    static_assert(kThreads % kQuads == 0, "a thread keeps to the same four outputs");
-    const int shift = a.up != nullptr ? 1 : 0;  // gating halves the outputs
-    const int row_quads = kQuads >> shift;
-    const int column = (thread_index() & (row_quads - 1)) * 4;
-    const int output = (first_strip >> shift) * kTileSide + column;
-    const int place = (column / kTileSide << shift) * kTileSide + column % kTileSide;
-    const OutputQuad quad{a.outputs - output, a.outputs % 4 == 0};
-    if (quad.room <= 0) return;
-
-    const Quad bias = quad.load(a.bias, output);
-    const Quad up_bias = quad.load(a.up_bias, output);
-    const auto token_of = [&](int i) { return (i << shift) / kQuads; };
-    const auto index_of = [&](int i) { return static_cast<size_t>(first_row + token_of(i)) * a.outputs + output; };
-    for_each_loaded<kThreads, (kTokens > 16 ? 4 : 1)>(
-        std::min(a.rows - first_row, int{kTokens}) * row_quads,
-        [&](int i) { return quad.load(a.residual, index_of(i)); },
-        [&](int i, Quad result) {
-          const Quad sums = load_quad(&numbers[token_of(i)][place]);
-          const Quad up = load_quad(&numbers[token_of(i)][place + shift * kTileSide]);
-          UNROLL
-          for (int j = 0; j < 4; ++j) {
-            result.at[j] += apply(a.activation, sums.at[j] + bias.at[j]) * (shift == 1 ? up.at[j] + up_bias.at[j] : 1);
-          }
-          quad.store(a.out, index_of(i), result);
-        });
+    finish_products<kThreads, kStrips, kTokens>(a, first_strip, first_row,
+                                                [&](int token, int place) { return quad(token, place); });
   }
-
- private:
-  /// Four neighbouring outputs, which a vocabulary of odd size leaves unaligned and may cut short.
-  struct OutputQuad {
-    int room;
-    bool aligned;
-
-    /// Gives zeros for a null array.
-    DEVICE Quad load(const float* array, size_t index) const {
-      Quad quad{};
-      if (array == nullptr) return quad;
-      if (aligned) return load_quad(array + index);
-      UNROLL
-      for (int j = 0; j < 4; ++j) quad.at[j] = j < room ? array[index + j] : 0;
-      return quad;
-    }
-
-    DEVICE void store(const Destination& out, size_t index, const Quad& quad) const {
-      if (aligned) return out.store(index, quad);
-      UNROLL
-      for (int j = 0; j < 4; ++j) {
-        if (j < room) out.store(index + j, quad.at[j]);
-      }
-    }
-  };
 };
 
-/// Makes one kernel serve both linear ops. `Kernel` takes a FusedLinear, and need not check its input width.
-template <class Kernel>
-struct EitherLinear : Kernel {
-  static constexpr const Layout* kLayout = &kFragmentStrips;
+/// How the op's matrices are held. It does not depend on the bucket, since a weight is packed once.
+inline const Layout* layout_for(const Site& site, const FusedLinear& op) {
+  const auto fits = [&](WeightId id) { return fits_slabs((*site.program)[id], given(op.up.weight) ? 1 : kMaxBands); };
+  return std::ranges::all_of(op.operands().matrices, fits) ? &kSlabStrips : &kFragmentStrips;
+}
 
-  template <class LinearOp>
-  static bool accepts(const LinearOp& op, const Site& site) {
-    return has_whole_chunks(site, op.projection.weight) && Kernel::accepts(as_fused(op), site);
+/// Makes a kernel serve any linear op. `Kernel` takes a FusedLinear, and need not check its input width or its formats.
+template <class Kernel>
+struct AnyLinear : Kernel {
+  static bool accepts(const auto& op, const Site& site) {
+    const FusedLinear fused = as_fused(op);
+    return has_whole_chunks(site, fused.projection.weight) && layout_for(site, fused) == Kernel::kLayout &&
+           Kernel::accepts(fused, site);
   }
-  template <class LinearOp>
-  static void launch(const LinearOp& op, const GpuCall& call) {
-    Kernel::launch(arguments_of(call, as_fused(op)), call);
+  static size_t scratch_bytes(const auto& op, const Site& site)
+    requires requires { Kernel::scratch_bytes(as_fused(op), site); }
+  {
+    return Kernel::scratch_bytes(as_fused(op), site);
   }
+  static void launch(const auto& op, const GpuCall& call) { Kernel::launch(as_fused(op), call); }
 };
 
 template <class... Kernels>
 std::vector<Port> linear_ports() {
-  return {gpu_port<FusedLinear, EitherLinear<Kernels>>()..., gpu_port<Linear, EitherLinear<Kernels>>()...};
+  return {gpu_port<FusedLinear, AnyLinear<Kernels>>()..., gpu_port<Linear, AnyLinear<Kernels>>()...};
 }
 
 }  // namespace lanefold::gpu

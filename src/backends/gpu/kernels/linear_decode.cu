@@ -3,12 +3,12 @@
 // Two waves of a block each stream one strip through a ring of their own, with no barrier between them. The rings are
 // filled before the previous kernel has ended, and the whole block then brings in the input, norming it on the way.
 
-#include "backends/gpu/kernels/linear.h"
+#include "backends/gpu/kernels/decode_input.h"
 
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kMaxRows = 2;  // every block norms every row again, which more rows would not repay
+constexpr int kMaxRows = kMaxNormedRows;
 constexpr int kThreads = kNormThreads;
 constexpr int kStrips = 2;
 constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
@@ -22,34 +22,7 @@ struct Shared {
   // The input rows follow.
 };
 
-/// The input in shared memory. Rows past the last repeat it, since a fragment always has 16.
-struct InputRows {
-  uint16_t* numbers;
-  int rows;
-  int pitch;
-
-  LANEFOLD_PORTABLE static int pitch_for(int inputs) { return round_up(inputs, kDepthUnit) + 8; }  // 8 shifts the banks
-  DEVICE uint16_t* at(int row, int column) const { return numbers + std::min(row, rows - 1) * pitch + column; }
-};
-
-size_t shared_bytes(int rows, int inputs) {
-  return sizeof(Shared) + sizeof(uint16_t) * rows * InputRows::pitch_for(inputs);
-}
-
-DEVICE void load_input(const LinearArguments& a, DType type, const InputRows& x, NormReducer& reducer) {
-  for (int row = 0; row < a.rows; ++row) {
-    const int first = row * a.inputs;
-    const bool norms = a.norm.weight != nullptr;
-    for (int column = (norms ? a.inputs : 0) + thread_index() * 8; column < a.depth(); column += kThreads * 8) {
-      copy_async(x.at(row, column), static_cast<const uint16_t*>(a.in) + (column < a.inputs ? first + column : 0),
-                 column < a.inputs);
-    }
-    if (norms) norm_row(static_cast<const float*>(a.in) + first, a.inputs, a.norm, reducer, {x.at(row, 0), type}, 0);
-  }
-  commit_copies();
-  await_copies<0>();
-  sync_block();
-}
+size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 
 template <DType kType>
 KERNEL(kThreads) linear_decode(LinearArguments a) {
@@ -73,8 +46,8 @@ KERNEL(kThreads) linear_decode(LinearArguments a) {
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, stage);
   }
   await_inputs();
-  const InputRows x{reinterpret_cast<uint16_t*>(&shared + 1), a.rows, InputRows::pitch_for(a.inputs)};
-  load_input(a, kType, x, shared.reducer);
+  const InputRows x(&shared + 1, a);
+  x.load<kThreads>(a, kType, false, shared.reducer);
 
   if (wave < kStrips) {
     Sums sums;
@@ -83,8 +56,8 @@ KERNEL(kThreads) linear_decode(LinearArguments a) {
       sync_wave();
       UNROLL
       for (int tile = 0; tile < kDepthUnit / kTileSide; ++tile) {
-        multiply_add<kType>(sums, load_packed_left(&shared.rings[wave][stage][tile * kTileNumbers]),
-                            load_right(x, 0, step * kDepthUnit + tile * kTileSide));
+        multiply_add_narrow<kType>(sums, load_packed_left(&shared.rings[wave][stage][tile * kTileNumbers]), x,
+                                   step * kDepthUnit + tile * kTileSide);
       }
       sync_wave();
       fetch(step + kStages, stage);
@@ -99,13 +72,15 @@ struct DecodeKernel {
   static constexpr std::string_view kName = "linear_decode";
   static constexpr std::string_view kServes =
       "1 or 2 rows that fit in shared memory, of a width that is a multiple of 8";
+  static constexpr const Layout* kLayout = &kFragmentStrips;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return site.bucket.rows <= kMaxRows &&
            std::cmp_less_equal(shared_bytes(site.bucket.rows, width_of(site, op.in)), site.device->shared_memory_bytes);
   }
 
-  static void launch(const LinearArguments& a, const GpuCall& call) {
+  static void launch(const FusedLinear& op, const GpuCall& call) {
+    const LinearArguments a = arguments_of(call, op);
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
                         {{divide_up(a.strips(), kStrips)}, kThreads, shared_bytes(a.rows, a.inputs)}, a);
   }

@@ -136,11 +136,14 @@ KERNEL(kThreads) linear_tile(LinearArguments a) {
 
 template <class T, int kMaxRows>
 struct TileKernel {
+  static constexpr const Layout* kLayout = &kFragmentStrips;
+
   static bool accepts(const FusedLinear& op, const Site& site) {
     return !given(op.norm.weight) && site.bucket.rows <= kMaxRows;
   }
 
-  static void launch(const LinearArguments& a, const GpuCall& call) {
+  static void launch(const FusedLinear& op, const GpuCall& call) {
+    const LinearArguments a = arguments_of(call, op);
     call.stream->launch(is_bf16(call) ? linear_tile<DType::bf16, T> : linear_tile<DType::f16, T>,
                         {{divide_up(a.rows, T::kTokens), divide_up(a.strips(), T::kStrips)},
                          threads_in(call, kWaves),

@@ -1,4 +1,4 @@
-// Norms, with one block for each row or head.
+// Norms and BitNet's quantiser, with one block for each row or head.
 
 #include "backends/gpu/kernels/norm_row.h"
 
@@ -30,7 +30,8 @@ KERNEL(kNormThreads) rms_norm(RmsArguments a) {
     for_each_loaded<kNormThreads, 8>(a.width / 4, add,
                                      [&](int i, const Quad& sum) { reinterpret_cast<Quad*>(a.sum + first)[i] = sum; });
   }
-  norm_row((a.residual != nullptr ? a.sum : a.in) + first, a.width, a.norm, shared_memory<NormReducer>(), a.out, first);
+  const float* x = (a.residual != nullptr ? a.sum : a.in) + first;
+  NormedRow(x, a.width, a.norm, shared_memory<NormReducer>()).store(a.out, first);
 }
 
 struct RmsNormKernel {
@@ -58,6 +59,31 @@ struct FusedAddRmsNormKernel : RmsNormKernel {
   static constexpr std::string_view kName = FusedAddRmsNorm::kName;
 };
 
+struct QuantizeArguments {
+  const float* in;
+  int width;
+  Destination out;
+};
+
+KERNEL(kNormThreads) quantize_rows(QuantizeArguments a) {
+  await_inputs();
+  const size_t first = static_cast<size_t>(block_x()) * a.width;
+  auto& reducer = shared_memory<NormReducer>();
+  NormedRow(a.in + first, a.width, {}, reducer).store_quantized(reducer, a.out, first);
+}
+
+struct QuantizeRowsKernel {
+  static constexpr std::string_view kName = QuantizeRows::kName;
+  static constexpr std::string_view kServes = "widths that are multiples of 4";
+
+  static bool accepts(const QuantizeRows& op, const Site& site) { return width_of(site, op.in) % 4 == 0; }
+
+  static void launch(const QuantizeRows& op, const GpuCall& call) {
+    call.stream->launch(quantize_rows, {{call.rows}, kNormThreads, sizeof(NormReducer)},
+                        {call.address<float>(op.in), width_of(call, op.in), destination(call, op.out)});
+  }
+};
+
 struct LayerArguments {
   const float* in;
   const float* weight;
@@ -74,7 +100,7 @@ KERNEL(kNormThreads) layer_norm(LayerArguments a) {
   const auto mean_of = [&](auto term) {
     float total = 0;
     for_each_loaded<kNormThreads, 8>(a.width, load, [&](int, float x) { total += term(x); });
-    return shared_memory<NormReducer>().reduce(total, Sum()) / static_cast<float>(a.width);
+    return shared_memory<NormReducer>().reduce<kNormThreads>(total, Sum()) / static_cast<float>(a.width);
   };
   const float mean = mean_of([](float x) { return x; });
   const float scale = 1 / sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + a.epsilon);
@@ -97,7 +123,7 @@ struct LayerNormKernel {
 
 std::vector<Port> norm_ports() {
   return {gpu_port<FusedAddRmsNorm, FusedAddRmsNormKernel>(), gpu_port<RmsNorm, RmsNormKernel>(),
-          gpu_port<LayerNorm, LayerNormKernel>()};
+          gpu_port<QuantizeRows, QuantizeRowsKernel>(), gpu_port<LayerNorm, LayerNormKernel>()};
 }
 
 }  // namespace lanefold::gpu

@@ -1,4 +1,4 @@
-// Packing a matrix, and looking up its rows.
+// Packing a matrix of 16-bit numbers.
 
 #include "backends/gpu/kernels/packed_matrix.h"
 #include "ops/noise.h"
@@ -7,8 +7,6 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kThreads = 128;
-/// Large enough that launches cost nothing beside the copying, and small enough to pin quickly.
-constexpr size_t kStagingBytes = size_t{16} << 20;
 
 struct alignas(16) Chunk {
   uint16_t at[8];
@@ -103,45 +101,8 @@ size_t packed_bytes(const Weight& weight, DType type) {
   return size_of(type) * round_up(weight.rows(), kTileSide) * round_up(weight.columns, kDepthUnit);
 }
 
-struct EmbedArguments {
-  const Row* rows;
-  const uint16_t* table;
-  DType type;
-  int width;
-  bool by_position;
-  float scale;
-  float* out;
-};
-
-KERNEL(kThreads) embed(EmbedArguments a) {
-  await_inputs();
-  const Row row = a.rows[block_x()];
-  const int column = block_y() * kThreads + thread_index();
-  if (column >= a.width) return;
-  const size_t index = packed_index(a.by_position ? row.position : row.token, column, round_up(a.width, kDepthUnit));
-  a.out[static_cast<size_t>(block_x()) * a.width + column] = from_half(a.type, a.table[index]) * a.scale;
-}
-
-struct EmbedKernel {
-  static constexpr std::string_view kName = Embed::kName;
-  static constexpr std::string_view kServes = "widths that are multiples of 8";
-  static constexpr const Layout* kLayout = &kFragmentStrips;
-
-  static bool accepts(const Embed& op, const Site& site) { return has_whole_chunks(site, op.table); }
-
-  static void launch(const Embed& op, const GpuCall& call) {
-    const PackedWeight table = call.matrix(op.table);
-    const int width = width_of(call, op.out);
-    call.stream->launch(embed, {{call.rows, divide_up(width, kThreads)}, kThreads},
-                        {call.batch.rows, reinterpret_cast<const uint16_t*>(table.data), table.type, width,
-                         op.by_position, op.scale, call.address<float>(op.out)});
-  }
-};
-
 }  // namespace
 
 HOST_ONLY const Layout kFragmentStrips{"fragment strips", stored_type, packed_bytes, pack};
-
-std::vector<Port> packed_matrix_ports() { return {gpu_port<Embed, EmbedKernel>()}; }
 
 }  // namespace lanefold::gpu

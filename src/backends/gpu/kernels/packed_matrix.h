@@ -7,10 +7,12 @@
 
 namespace lanefold::gpu {
 
-constexpr int kTileSide = 16;
-constexpr int kTileNumbers = kTileSide * kTileSide;
 /// Rows are padded with zeros to a multiple of the longest step that any kernel takes along them.
 constexpr int kDepthUnit = 128;
+
+/// Of pinned memory, for packing. Large enough that launches cost nothing beside the copying, and small enough to pin
+/// quickly.
+constexpr size_t kStagingBytes = size_t{16} << 20;
 
 extern const Layout kFragmentStrips;
 

@@ -14,11 +14,15 @@ struct PagedCache {
   int heads;
   int head_size;
 
-  DEVICE uint16_t* at(Half half, int head, int slot) const {
+  /// Counts rows of head_size numbers.
+  DEVICE uint32_t key_row(int head, int slot) const {
     const auto place = static_cast<unsigned>(slot);
-    const unsigned run = (place / kPageTokens * 2 + half) * heads + head;
-    return numbers + (static_cast<size_t>(run) * kPageTokens + place % kPageTokens) * head_size;
+    return (place / kPageTokens * 2 * heads + head) * kPageTokens + place % kPageTokens;
   }
+  DEVICE uint16_t* in_row(Half half, uint32_t key_row) const {
+    return numbers + size_t{key_row + half * heads * kPageTokens} * head_size;
+  }
+  DEVICE uint16_t* at(Half half, int head, int slot) const { return in_row(half, key_row(head, slot)); }
 };
 
 inline PagedCache paged_cache(const Call& call, CacheId id) {

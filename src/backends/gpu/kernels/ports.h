@@ -10,12 +10,14 @@ namespace lanefold::gpu {
 
 std::vector<Port> attention_ports();
 std::vector<Port> elementwise_ports();
+std::vector<Port> embed_ports();
 std::vector<Port> linear_decode_ports();
 std::vector<Port> linear_tile_ports();
 std::vector<Port> logits_ports();
 std::vector<Port> merge_ports();
 std::vector<Port> norm_ports();
-std::vector<Port> packed_matrix_ports();
+std::vector<Port> quantized_decode_ports();
+std::vector<Port> quantized_tile_ports();
 std::vector<Port> rejection_ports();
 std::vector<Port> rope_ports();
 

@@ -22,7 +22,7 @@ struct AmdLayout {
   LANEFOLD_PORTABLE static constexpr int column(int lane, int i) {
     return kAlternating ? 2 * i + lane / 16 : lane / 16 * kLaneNumbers + i;
   }
-  LANEFOLD_PORTABLE static constexpr int first_operand_column(int lane) { return lane / 16 * kHeld % 16; }
+  LANEFOLD_PORTABLE static constexpr int operand_column(int lane, int i) { return lane / 16 * kHeld % 16 + i; }
   LANEFOLD_PORTABLE static constexpr int packed_place(int row, int column) {
     return (column / kHeld * 16 + row) * kHeld + column % kHeld;
   }

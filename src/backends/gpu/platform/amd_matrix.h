@@ -20,7 +20,7 @@ DEVICE Operand load_operand(Address at, int own_lane) {
   Operand operand;
   UNROLL
   for (int k = 0; k < FragmentLayout::kOperandNumbers; k += kRun) {
-    const uint16_t* run = at(own_lane % 16, FragmentLayout::first_operand_column(own_lane) + k);
+    const uint16_t* run = at(own_lane % 16, FragmentLayout::operand_column(own_lane, k));
     __builtin_memcpy(&operand.pairs[k / 2], __builtin_assume_aligned(run, 2 * kRun), 2 * size_t{kRun});
   }
   return operand;
@@ -67,7 +67,7 @@ DEVICE Right load_right(const Tile& tile, int row, int column) {
 template <class Tile>
 DEVICE Right load_right_transposed(const Tile& tile, int row, int column) {
   const int lane = detail::fresh_lane();
-  row += FragmentLayout::first_operand_column(lane);
+  row += FragmentLayout::operand_column(lane, 0);
   column += lane % 16;
   Right right;
   UNROLL
@@ -105,6 +105,11 @@ DEVICE void multiply_add(Sums& sums, const Left& left, const Right& right) {
   } else {
     detail::multiply_add_plainly<kType>(sums, left, right);
   }
+}
+
+template <DType kType, class Tile>
+DEVICE void multiply_add_narrow(Sums& sums, const Left& left, const Tile& tile, int column) {
+  multiply_add<kType>(sums, left, load_right(tile, 0, column));
 }
 
 }  // namespace lanefold::gpu

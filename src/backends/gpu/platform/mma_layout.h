@@ -9,6 +9,7 @@ namespace lanefold::gpu {
 struct MmaLayout {
   static constexpr int kWaveLanes = 32;
   static constexpr int kLaneNumbers = 8;
+  static constexpr int kOperandNumbers = 8;
   static constexpr int kLaneRows = 2;     // the rows that a lane holds part of
   static constexpr int kRowLanes = 4;     // the lanes that share a row
   static constexpr int kRowLaneStep = 1;  // and how far apart they are
@@ -17,6 +18,7 @@ struct MmaLayout {
   LANEFOLD_PORTABLE static constexpr int lane_row(int i) { return i / 2 % 2; }
   LANEFOLD_PORTABLE static constexpr int row(int lane, int lane_row) { return lane / 4 + 8 * lane_row; }
   LANEFOLD_PORTABLE static constexpr int column(int lane, int i) { return i / 4 * 8 + lane % 4 * 2 + i % 2; }
+  LANEFOLD_PORTABLE static constexpr int operand_column(int lane, int i) { return column(lane, i); }
 
   /// Where a number lies in a packed tile, in which each lane's numbers are consecutive.
   LANEFOLD_PORTABLE static constexpr int packed_place(int row, int column) {

@@ -10,6 +10,10 @@
 #include "base/numbers.h"
 
 #define KERNEL(threads) __global__ void __launch_bounds__(threads)
+/// For a kernel whose registers must leave room for this many blocks on a multiprocessor.
+#define SHARING_KERNEL(threads, blocks) __global__ void __launch_bounds__(threads, blocks)
+/// Follows the parameters of a lambda that is called from several places and must be compiled anew in each.
+#define INLINED __attribute__((always_inline))
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 
@@ -112,6 +116,43 @@ DEVICE uint32_t to_halves(DType type, float low, float high) {
 
 DEVICE float from_half(DType type, uint16_t bits) {
   return type == DType::bf16 ? __uint_as_float(uint32_t{bits} << 16) : __half2float(__ushort_as_half(bits));
+}
+
+/// a * b + c on both halves of each word, rounded once.
+template <DType kType>
+DEVICE uint32_t multiply_add_halves(uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  if constexpr (kType == DType::bf16) {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  }
+  return result;
+}
+
+/// One half of `pair`, twice. The instruction that uses it can do this at no cost.
+DEVICE uint32_t spread_half(uint32_t pair, bool high) {
+  uint32_t result;
+  if (high) {
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; mov.b32 %0, {high, high}; }" : "=r"(result) : "r"(pair));
+  } else {
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; mov.b32 %0, {low, low}; }" : "=r"(result) : "r"(pair));
+  }
+  return result;
+}
+
+/// word & mask | bits, as one instruction.
+DEVICE uint32_t mask_onto(uint32_t word, uint32_t mask, uint32_t bits) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(word), "r"(mask), "r"(bits));
+  return result;
+}
+
+/// The bytes of `table` that the lowest four nibbles name.
+DEVICE uint32_t look_up_bytes(const uint32_t (&table)[4], uint32_t nibbles) {
+  const uint32_t places = nibbles & 0x7777;
+  return __byte_perm(__byte_perm(table[0], table[1], places), __byte_perm(table[2], table[3], places),
+                     mask_onto(nibbles >> 1, 0x4444, 0x3210));
 }
 
 }  // namespace lanefold::gpu

@@ -89,6 +89,20 @@ DEVICE void multiply_add(Sums& sums, const Left& left, const Right& right) {
   }
 }
 
+/// multiply_add with load_right(tile, 0, column), where only the tile's first 8 rows matter.
+template <DType kType, class Tile>
+DEVICE void multiply_add_narrow(Sums& sums, const Left& left, const Tile& tile, int column) {
+  uint32_t right[2];
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2];"
+               : "=r"(right[0]), "=r"(right[1])
+               : "r"(shared_address(tile.at(detail::lane() & 7, column + (detail::lane() & 8)))));
+  if constexpr (kType == DType::bf16) {
+    LANEFOLD_MMA("bf16", sums.at, left.pairs, right);
+  } else {
+    LANEFOLD_MMA("f16", sums.at, left.pairs, right);
+  }
+}
+
 #undef LANEFOLD_MMA
 
 }  // namespace lanefold::gpu

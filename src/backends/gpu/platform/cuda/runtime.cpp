@@ -1,5 +1,6 @@
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "backends/gpu/hopper/ports.h"
@@ -84,6 +85,10 @@ Result<std::unique_ptr<Stream>> open_stream(const Device& device, bool dependent
   return std::make_unique<CudaStream>(TRY(CudaStream::open_queue(device)), device, dependent_launch);
 }
 
-std::vector<Port> platform_ports() { return hopper_ports(); }
+std::vector<Port> platform_ports() {
+  std::vector<Port> ports = hopper_quantized_ports();
+  std::ranges::copy(hopper_linear_ports(), std::back_inserter(ports));
+  return ports;
+}
 
 }  // namespace lanefold::gpu

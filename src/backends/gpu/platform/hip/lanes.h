@@ -10,6 +10,8 @@
 #include "base/numbers.h"
 
 #define KERNEL(threads) __global__ void __launch_bounds__(threads)
+#define SHARING_KERNEL(threads, blocks) KERNEL(threads)
+#define INLINED __attribute__((always_inline))
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 
@@ -100,6 +102,33 @@ DEVICE uint32_t to_halves(DType type, float low, float high) {
 DEVICE float from_half(DType type, uint16_t bits) {
   return type == DType::bf16 ? __builtin_bit_cast(float, uint32_t{bits} << 16)
                              : static_cast<float>(__builtin_bit_cast(_Float16, bits));
+}
+
+template <DType kType>
+DEVICE uint32_t multiply_add_halves(uint32_t a, uint32_t b, uint32_t c) {
+  if constexpr (kType == DType::f16) {
+    using Pair = _Float16 __attribute__((ext_vector_type(2)));
+    const auto pair = [](uint32_t bits) { return __builtin_bit_cast(Pair, bits); };
+    return __builtin_bit_cast(uint32_t, __builtin_elementwise_fma(pair(a), pair(b), pair(c)));
+  } else {  // there is no such instruction for bf16
+    const auto half = [&](int shift) {
+      const auto number = [&](uint32_t bits) { return from_half(kType, static_cast<uint16_t>(bits >> shift)); };
+      return __builtin_fmaf(number(a), number(b), number(c));
+    };
+    return to_halves(kType, half(0), half(16));
+  }
+}
+
+DEVICE uint32_t spread_half(uint32_t pair, bool high) { return (high ? pair >> 16 : pair & 0xffff) * 0x10001; }
+DEVICE uint32_t mask_onto(uint32_t word, uint32_t mask, uint32_t bits) { return (word & mask) | bits; }
+
+DEVICE uint32_t look_up_bytes(const uint32_t (&table)[4], uint32_t nibbles) {
+  uint32_t codes = (nibbles & 0xff) | (nibbles & 0xff00) << 8;
+  codes |= codes << 4;  // each now begins a byte
+  const uint32_t places = codes & 0x07070707;
+  return __builtin_amdgcn_perm(__builtin_amdgcn_perm(table[3], table[2], places),
+                               __builtin_amdgcn_perm(table[1], table[0], places),
+                               mask_onto(codes >> 1, 0x04040404, 0x03020100));
 }
 
 }  // namespace lanefold::gpu

@@ -10,6 +10,8 @@
 #include "base/numbers.h"
 
 #define KERNEL(threads) void
+#define SHARING_KERNEL(threads, blocks) void
+#define INLINED __attribute__((noinline))  // which is quicker to compile
 #define DEVICE inline
 #define UNROLL
 
@@ -79,5 +81,24 @@ inline uint32_t to_halves(DType type, float low, float high) {
 }
 
 inline float from_half(DType type, uint16_t bits) { return type == DType::bf16 ? from_bf16(bits) : from_f16(bits); }
+
+template <DType kType>
+[[gnu::noinline]] uint32_t multiply_add_halves(uint32_t a, uint32_t b, uint32_t c) {
+  const auto half = [&](int shift) {
+    const auto number = [&](uint32_t bits) { return from_half(kType, static_cast<uint16_t>(bits >> shift)); };
+    return number(a) * number(b) + number(c);  // the product is exact
+  };
+  return to_halves(kType, half(0), half(16));
+}
+
+inline uint32_t spread_half(uint32_t pair, bool high) { return (high ? pair >> 16 : pair & 0xffff) * 0x10001; }
+inline uint32_t mask_onto(uint32_t word, uint32_t mask, uint32_t bits) { return (word & mask) | bits; }
+
+inline uint32_t look_up_bytes(const uint32_t (&table)[4], uint32_t nibbles) {
+  uint32_t bytes = 0;
+  for (int i = 0; i < 4; ++i)
+    bytes |= uint32_t{reinterpret_cast<const uint8_t*>(table)[nibbles >> 4 * i & 15]} << 8 * i;
+  return bytes;
+}
 
 }  // namespace lanefold::gpu

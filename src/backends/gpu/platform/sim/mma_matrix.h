@@ -7,8 +7,9 @@
 
 namespace lanefold::gpu {
 
-struct Left {
+union Left {
   uint16_t at[FragmentLayout::kLaneNumbers];
+  uint32_t pairs[FragmentLayout::kLaneNumbers / 2];
 };
 struct Right {
   uint16_t at[FragmentLayout::kLaneNumbers];
@@ -75,6 +76,11 @@ template <DType kType>
   });
   whole.meet_and_multiply(kType);
   sim::for_each_held([&](int i, int row, int column) { sums.at[i] += whole.result[row][column]; });
+}
+
+template <DType kType, class Tile>
+void multiply_add_narrow(Sums& sums, const Left& left, const Tile& tile, int column) {
+  multiply_add<kType>(sums, left, load_right(tile, 0, column));
 }
 
 }  // namespace lanefold::gpu

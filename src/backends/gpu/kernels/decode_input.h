@@ -1,0 +1,52 @@
+#pragma once
+
+#include "backends/gpu/kernels/linear.h"
+
+namespace lanefold::gpu {
+
+/// Every block norms every row again, which more rows than this would not repay.
+constexpr int kMaxNormedRows = 2;
+
+/// A linear's whole input in shared memory, after its prologue. Rows past the last repeat it, to fill a fragment.
+class InputRows {
+ public:
+  static size_t bytes(int rows, int inputs) { return sizeof(uint16_t) * rows * pitch_for(inputs); }
+
+  DEVICE InputRows(void* memory, const LinearArguments& a)
+      : numbers_(static_cast<uint16_t*>(memory)), rows_(a.rows), pitch_(pitch_for(a.inputs)) {}
+
+  DEVICE uint16_t* at(int row, int column) const { return numbers_ + std::min(row, rows_ - 1) * pitch_ + column; }
+
+  /// For a whole block of kThreads. It waits for all earlier copies too.
+  template <int kThreads>
+  DEVICE void load(const LinearArguments& a, DType type, bool quantizes, NormReducer& reducer) const {
+    const bool has_prologue = quantizes || a.norm.weight != nullptr;
+    for (int row = 0; row < rows_; ++row) {
+      const int first = row * a.inputs;
+      for (int column = (has_prologue ? a.inputs : 0) + thread_index() * 8; column < a.depth();
+           column += kThreads * 8) {
+        copy_async(at(row, column), static_cast<const uint16_t*>(a.in) + (column < a.inputs ? first + column : 0),
+                   column < a.inputs);
+      }
+      if (!has_prologue) continue;
+      const NormedRow<kThreads> normed(static_cast<const float*>(a.in) + first, a.inputs, a.norm, reducer);
+      if (quantizes) {
+        normed.store_quantized(reducer, {at(row, 0), type}, 0);
+      } else {
+        normed.store({at(row, 0), type}, 0);
+      }
+    }
+    commit_copies();
+    await_copies<0>();
+    sync_block();
+  }
+
+ private:
+  LANEFOLD_PORTABLE static int pitch_for(int inputs) { return round_up(inputs, kDepthUnit) + 8; }  // 8 shifts the banks
+
+  uint16_t* numbers_;
+  int rows_;
+  int pitch_;
+};
+
+}  // namespace lanefold::gpu

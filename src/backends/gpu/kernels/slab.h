@@ -1,0 +1,77 @@
+#pragma once
+
+// How a quantised matrix lies on a GPU. Each strip of 16 rows is a run of slabs, and a slab holds all that 128 of its
+// columns need: their codes, then their scales, then their offsets if they have any.
+//
+// Codes lie in planes of 2, 4 or 8 bits; 6 bits are a plane of 4 and one of 2. A lane's codes come in the pairs that
+// its matrix operands hold. A word has several pairs, the first of each in its low half and the second in its high
+// half.
+//
+// Scales lie by twins, rows r and r + 8, and within those by group. Floats keep their type, row r first. Nested scales
+// are a plane of 8 bits with a zero of 128, and the twins' f16 block scales follow them. Offsets lie as scales do.
+
+#include "backends/gpu/kernels/packed_matrix.h"
+
+namespace lanefold::gpu {
+
+constexpr int kSlabColumns = kDepthUnit;
+constexpr int kSlabTiles = kSlabColumns / kTileSide;
+constexpr int kTwins = kTileSide / 2;
+constexpr int kMaxSlabBytes = 2560;  // 8 bits, with an f32 scale and offset for every 32
+
+/// A kernel reads E4M3 as a number that is this much too small, and so its scales are held this much too large.
+constexpr float kE4m3Shortfall = 256;
+
+struct SlabFormat {
+  int bytes = 0;
+  uint8_t bits = 0;
+  Levels levels = Levels::integers;
+  uint8_t zero = 0;
+  uint8_t groups = 0;  // in a row of the slab
+  DType scale_type = DType::f16;
+  bool offsets = false;
+  bool nested = false;
+
+  LANEFOLD_PORTABLE static constexpr SlabFormat of(const Scheme& scheme) {
+    SlabFormat format{.bits = static_cast<uint8_t>(scheme.held_bits()),
+                      .levels = scheme.levels,
+                      .zero = static_cast<uint8_t>(scheme.zero),
+                      .groups = static_cast<uint8_t>(scheme.group > 0 ? divide_up(kSlabColumns, scheme.group) : 0),
+                      .scale_type = scheme.scale_type,
+                      .offsets = scheme.offsets,
+                      .nested = scheme.nested};
+    format.bytes = format.code_bytes() + format.scale_bytes() * (scheme.offsets ? 2 : 1);
+    return format;
+  }
+
+  LANEFOLD_PORTABLE constexpr int code_bytes() const { return kTileSide * kSlabColumns / 8 * bits; }
+  LANEFOLD_PORTABLE constexpr int scale_bytes() const {
+    return kTileSide * (nested ? groups + 2 : groups * static_cast<int>(size_of(scale_type)));
+  }
+
+  /// Tells formats apart with one comparison.
+  LANEFOLD_PORTABLE constexpr uint32_t key() const {
+    return bits | groups << 4 | zero << 8 | static_cast<int>(levels) << 16 | static_cast<int>(scale_type) << 18 |
+           (offsets ? 1 << 20 : 0) | (nested ? 1 << 21 : 0);
+  }
+};
+
+/// Words that move as one access, or as several of the widest.
+template <int kCount>
+struct alignas(kCount < 4 ? 4 * kCount : 16) Words {
+  uint32_t at[kCount];
+};
+
+/// A holder's words of one plane come in runs of one access, and the holders' runs take turns.
+struct Plane {
+  int bits;
+
+  LANEFOLD_PORTABLE constexpr int word_pairs() const { return 16 / bits; }
+  LANEFOLD_PORTABLE constexpr int words() const { return kSlabTiles * kTilePairs / word_pairs(); }
+  LANEFOLD_PORTABLE constexpr int run() const { return words() < 4 ? words() : 4; }
+  LANEFOLD_PORTABLE constexpr int place(int holder, int word) const {
+    return (word / run() * kHolders + holder) * run() + word % run();
+  }
+};
+
+}  // namespace lanefold::gpu
