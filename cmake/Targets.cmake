@@ -7,6 +7,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Reading the headers is most of the time that a source file takes, so a target's files are compiled several at once.
+option(CMAKE_UNITY_BUILD "Compile several source files as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 # The build tree has the shape of an installation, so the program finds its GPU libraries the same way in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/lanefold)
@@ -23,6 +27,8 @@ if(LANEFOLD_WERROR)
   list(APPEND lanefold_cxx_options -Werror)
 endif()
 target_compile_options(lanefold_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${lanefold_cxx_options}>")
+# GCC takes the files of a batch for headers, whose classes should not hold types of an unnamed namespace.
+target_compile_options(lanefold_options INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 
 if(LANEFOLD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

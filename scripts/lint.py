@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -38,10 +39,17 @@ def host_compile_commands(build: Path) -> dict[Path, CompileCommand]:
     }
 
 
+def sources_of(unit: Path) -> set[Path]:
+    """A unit that the build wrote includes several source files."""
+    included = re.findall(r'^#include "(.+\.(?:cpp|cu))"', unit.read_text(), re.MULTILINE)
+    return {unit, *((ROOT / "src" / name).resolve() for name in included)}
+
+
 def units_covering(files: list[Path], units: list[Path]) -> list[Path]:
-    """The translation units among `files`, and one more for each header that none of those includes."""
-    chosen = [file for file in files if file in units]
-    texts = {unit: unit.read_text() for unit in units}
+    """The translation units that compile `files`, and one more for each header that none of those includes."""
+    sources = {unit: sources_of(unit) for unit in units}
+    chosen = [unit for unit in units if not sources[unit].isdisjoint(files)]
+    texts = {unit: "".join(source.read_text() for source in sources[unit]) for unit in units}
     for header in (file for file in files if file.suffix in HEADER_SUFFIXES):
         spelling = f'{header.parent.name}/{header.name}"'
         if not any(spelling in texts[unit] for unit in chosen):

@@ -6,16 +6,16 @@ namespace lanefold {
 namespace {
 
 constexpr std::array kRowCounts{1, 3, 18};
-constexpr int kWide = 2312;  // 1,024 lanes each work twice, and some a third time
+constexpr int kWideRow = 2312;  // 1,024 lanes each work twice, and some a third time
 
 /// One case for each width and each type of output. `build(c, random, width, output type)` records its ops.
 template <class Build>
 void add_cases(Cases& cases, std::string_view name, DType type, Build build) {
   Random random(static_cast<uint32_t>(cases.size()));
-  for (const int width : {24, 333, kWide}) {
+  for (const int width : {24, 333, kWideRow}) {
     for (const DType out : {DType::f32, type}) {
       Case c{formatted("{} of width {} to {}", name, width, name_of(out)), Program(type)};
-      c.steps = plain_steps(random, std::span(kRowCounts).first(width == kWide ? 2 : 3));
+      c.steps = plain_steps(random, std::span(kRowCounts).first(width == kWideRow ? 2 : 3));
       c.may_be_refused = width % 8 != 0;
       build(c, random, width, out);
       cases.push_back(std::move(c));
@@ -48,11 +48,11 @@ Case select_case(DType type, int width) {
 }  // namespace
 
 Cases row_cases(DType type) {
-  Cases cases{embed_case(type, kWide, {type}),
+  Cases cases{embed_case(type, kWideRow, {type}),
               embed_case(type, 72, {DType::f32}),
               embed_case(type, 264, {.type = type, .seeded = true}),
               embed_case(type, 45, {DType::f16}),
-              select_case(type, kWide),
+              select_case(type, kWideRow),
               select_case(type, 45)};
   add_cases(cases, "slice", type, [](Case& c, Random& /*random*/, int width, DType out) {
     const ValueId in = c.program.input(width + 13);

@@ -11,8 +11,8 @@
 namespace lanefold {
 namespace {
 
-constexpr Limits kLimits{.rows = 9, .outputs = 3, .context = 600};
-constexpr TransformerShape kShape{.hidden = 24, .head_size = 8, .mlp = 200, .samples = true};
+constexpr Limits kBindingLimits{.rows = 9, .outputs = 3, .context = 600};
+constexpr TransformerShape kBindingShape{.hidden = 24, .head_size = 8, .mlp = 200, .samples = true};
 
 Program one_linear(DType stored = DType::f16) {
   Random random(1);
@@ -41,7 +41,7 @@ TEST(Binding, TakesTheFirstPortThatAcceptsAndThenTheExpansion) {
   FakeDevice device;
   device.ports.insert(device.ports.begin(), narrow_port(FusedLinear::kName));
   const auto bind = [&](std::string_view disabled) {
-    return must(bind_program(one_linear(), device.target(disabled), kLimits));
+    return must(bind_program(one_linear(), device.target(disabled), kBindingLimits));
   };
   EXPECT_EQ(route(bind(""), 4), "narrow");
   EXPECT_EQ(route(bind(""), 5), "fused_linear");
@@ -52,7 +52,7 @@ TEST(Binding, TakesTheFirstPortThatAcceptsAndThenTheExpansion) {
 TEST(Binding, ARefusalNamesTheKernelTheBackEndAndTheCause) {
   FakeDevice device;
   const auto bind = [&](std::string_view disabled) {
-    return bind_program(one_linear(), device.target(disabled), kLimits);
+    return bind_program(one_linear(), device.target(disabled), kBindingLimits);
   };
   EXPECT_TRUE(refused(bind("fused_linear,linear"), ErrorKind::no_port,
                       "fused_linear: linear has no port on the ROCm back end: LANEFOLD_DISABLE turns off linear"));
@@ -67,7 +67,7 @@ TEST(Binding, RefusesTwoLayoutsOfOneWeight) {
   tiles.name = "tiles";
   FakeDevice device;
   device.ports.insert(device.ports.begin(), narrow_port(FusedLinear::kName))->layout = &tiles;
-  EXPECT_TRUE(refused(bind_program(one_linear(), device.target(), kLimits), ErrorKind::no_port,
+  EXPECT_TRUE(refused(bind_program(one_linear(), device.target(), kBindingLimits), ErrorKind::no_port,
                       "as plain rows, but another port wants it as tiles"));
 }
 
@@ -75,13 +75,13 @@ TEST(Binding, RefusesAProgramThatBrokeAShapeRule) {
   FakeDevice device;
   Program program(DType::f16);
   record(program, Add{program.input(8), program.input(9)});
-  EXPECT_TRUE(refused(bind_program(program, device.target(), kLimits), ErrorKind::bad_input, "add: "));
+  EXPECT_TRUE(refused(bind_program(program, device.target(), kBindingLimits), ErrorKind::bad_input, "add: "));
 }
 
 TEST(Binding, TellsOfRoundedWeightsAndOfNamesThatDisableNothing) {
   FakeDevice device;
   const auto notes = [&](DType stored, std::string_view disabled) {
-    return must(bind_program(one_linear(stored), device.target(disabled), kLimits)).notes;
+    return must(bind_program(one_linear(stored), device.target(disabled), kBindingLimits)).notes;
   };
   EXPECT_TRUE(notes(DType::f16, "graphs,fused_linear").empty());
   EXPECT_TRUE(notes(DType::f32, "").at(0).starts_with("1 f32 matrices are rounded to f16"));
@@ -112,10 +112,10 @@ void expect_no_value_is_overwritten(const Program& program, const Schedule& sche
 
 TEST(Arena, ValuesNeverOverlapWhileTheyLive) {
   FakeDevice device;
-  const Transformer model(DType::bf16, kShape);
+  const Transformer model(DType::bf16, kBindingShape);
   for (const std::string_view disabled :
        {"", "fused_linear", "fused_linear,fused_rope_qk_append,paged_attention,gumbel_max_sample,rejection_sample"}) {
-    const Binding binding = must(bind_program(model.program, device.target(disabled), kLimits));
+    const Binding binding = must(bind_program(model.program, device.target(disabled), kBindingLimits));
     for (const Schedule& schedule : binding.schedules) {
       expect_no_value_is_overwritten(binding.program, schedule);
       EXPECT_LE(schedule.arena.bytes, binding.memory.arena);

@@ -1,9 +1,21 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Rocm.cmake)
 
-set(kernels attention elementwise embed linear_decode linear_tile logits merge norm packed_matrix quantized_decode
-            quantized_linear quantized_matrix quantized_tile rejection rope trial)
-list(TRANSFORM kernels REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/kernels/\\1.cu")
+# A GPU compiler reads the headers anew for every target, so kernel files are compiled in groups.
+function(kernel_group name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"backends/gpu/kernels/\\1.cu\"\n" OUTPUT_VARIABLE lines)
+  list(JOIN lines "" text)
+  file(CONFIGURE OUTPUT groups/${name}.cu CONTENT "${text}")
+  set(kernels ${kernels} ${CMAKE_CURRENT_BINARY_DIR}/groups/${name}.cu PARENT_SCOPE)
+endfunction()
+
+kernel_group(attention attention)
+kernel_group(linear linear_decode linear_tile packed_matrix)
+kernel_group(quantized quantized_linear quantized_matrix quantized_tile)
+kernel_group(quantized_decode quantized_decode)
+kernel_group(small elementwise embed logits merge norm rejection rope)
+kernel_group(trial trial)
+set(CMAKE_UNITY_BUILD OFF)
 
 lanefold_library(gpu_host SOURCES gpu_backend.cpp staged_batch.cpp PUBLIC lanefold_plan)
 

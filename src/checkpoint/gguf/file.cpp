@@ -9,9 +9,9 @@
 namespace lanefold {
 namespace {
 
-constexpr uint32_t kMaxDimensions = 4;
+constexpr uint32_t kMaxRank = 4;
 constexpr uint64_t kMaxNameBytes = 1024;
-constexpr uint64_t kMaxDataBytes = uint64_t{1} << 60;  // so that adding an offset or two cannot overflow
+constexpr uint64_t kMaxTensorBytes = uint64_t{1} << 60;  // so that adding an offset or two cannot overflow
 
 enum ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, list, u64, i64, f64 };
 
@@ -91,7 +91,7 @@ Result<Gguf::List> read_list(Cursor& cursor) {
 }
 
 /// A tensor as the header describes it.
-struct Entry {
+struct TensorInfo {
   std::string name;
   const GgufType* type;
   std::vector<uint64_t> shape;  // outermost first
@@ -102,7 +102,7 @@ struct Entry {
 struct Header {
   Json metadata = Json::object();
   std::map<std::string, Gguf::List, std::less<>> lists;
-  std::vector<Entry> entries;
+  std::vector<TensorInfo> entries;
 };
 
 Status read_value(Cursor& cursor, const std::string& key, Header& header) {
@@ -127,7 +127,7 @@ Status read_value(Cursor& cursor, const std::string& key, Header& header) {
 Result<uint64_t> stored_bytes(const GgufType& type, const std::vector<uint64_t>& shape) {
   const std::optional<uint64_t> numbers = checked_product(shape);
   if (numbers == 0) return fail(ErrorKind::bad_input, "its shape {} has a zero dimension", shown(shape));
-  if (!numbers || *numbers > kMaxDataBytes / sizeof(float)) {
+  if (!numbers || *numbers > kMaxTensorBytes / sizeof(float)) {
     return fail(ErrorKind::bad_input, "its shape {} is too large for any file", shown(shape));
   }
   if (type.block_columns == 0) return 0;
@@ -138,9 +138,9 @@ Result<uint64_t> stored_bytes(const GgufType& type, const std::vector<uint64_t>&
   return bytes + type.trailing_bytes;
 }
 
-Status read_entry(Cursor& cursor, Entry& entry) {
+Status read_tensor_info(Cursor& cursor, TensorInfo& entry) {
   const auto dimensions = cursor.number<uint32_t>();
-  TRY(check_count(dimensions, kMaxDimensions, "dimensions"));
+  TRY(check_count(dimensions, kMaxRank, "dimensions"));
   entry.shape.assign(std::max(dimensions, 1U), 1);
   for (uint32_t i = dimensions; i > 0; --i) entry.shape[i - 1] = cursor.number<uint64_t>();
   const auto id = cursor.number<uint32_t>();
@@ -150,7 +150,7 @@ Status read_entry(Cursor& cursor, Entry& entry) {
   }
   entry.bytes = TRY(stored_bytes(*entry.type, entry.shape));
   entry.offset = cursor.number<uint64_t>();
-  return check_count(entry.offset, kMaxDataBytes, "bytes before it");
+  return check_count(entry.offset, kMaxTensorBytes, "bytes before it");
 }
 
 Result<Header> read_header(Cursor& cursor) {
@@ -164,8 +164,8 @@ Result<Header> read_header(Cursor& cursor) {
     if (const Status read = read_value(cursor, key, header); !read) return within("key " + key, read.error());
   }
   for (uint64_t i = 0; i < tensors; ++i) {
-    Entry& entry = header.entries.emplace_back(Entry{TRY(read_name(cursor))});
-    if (const Status read = read_entry(cursor, entry); !read) return within("tensor " + entry.name, read.error());
+    TensorInfo& entry = header.entries.emplace_back(TensorInfo{TRY(read_name(cursor))});
+    if (const Status read = read_tensor_info(cursor, entry); !read) return within("tensor " + entry.name, read.error());
   }
   return header;
 }
@@ -183,10 +183,10 @@ Status check_start(Cursor& cursor, std::string_view name) {
 }
 
 /// Gives where the data ends.
-Result<uint64_t> check_places(std::vector<Entry>& entries, uint64_t alignment, std::string_view name) {
-  std::ranges::stable_sort(entries, {}, &Entry::offset);
+Result<uint64_t> check_places(std::vector<TensorInfo>& entries, uint64_t alignment, std::string_view name) {
+  std::ranges::stable_sort(entries, {}, &TensorInfo::offset);
   uint64_t end = 0;
-  for (const Entry& entry : entries) {
+  for (const TensorInfo& entry : entries) {
     if (entry.offset < end || entry.offset % alignment != 0) {
       return fail(ErrorKind::bad_input,
                   "{} puts the tensor {} at byte {}, which is not a multiple of {} from {} on; download it again", name,
@@ -197,14 +197,14 @@ Result<uint64_t> check_places(std::vector<Entry>& entries, uint64_t alignment, s
   return end;
 }
 
-Status add_tensors(std::vector<Entry> entries, std::span<const std::byte> file, size_t header_bytes, Gguf& gguf) {
+Status add_tensors(std::vector<TensorInfo> entries, std::span<const std::byte> file, size_t header_bytes, Gguf& gguf) {
   const auto alignment = static_cast<uint64_t>(gguf.metadata.size("general.alignment", 32));
   if (!std::has_single_bit(alignment)) gguf.metadata.refuse("general.alignment", "but must be a power of two");
   TRY(gguf.metadata.status());
   const uint64_t start = round_up<uint64_t>(header_bytes, alignment);
   const uint64_t promised = start + TRY(check_places(entries, alignment, gguf.name));
   if (!entries.empty() && promised > file.size()) return refuse_length(gguf.name, file.size(), promised);
-  for (const Entry& entry : entries) {
+  for (const TensorInfo& entry : entries) {
     const GgufType& type = *entry.type;
     Tensor tensor{type.name, type.plain, entry.shape, file.subspan(start + entry.offset, entry.bytes), gguf.owner};
     if (type.unpack != nullptr && entry.shape.size() == 2) attach_codec(type, tensor);

@@ -22,7 +22,7 @@ Result<Format> read_format(const Config& settings, const Module& module) {
                        "quantise the model again as affine, with 2 to 6 or 8 bits in groups of 32, 64 or 128");
 }
 
-Status gather(const Module& module, Format format) {
+Status gather_module(const Module& module, Format format) {
   Scheme& scheme = format.scheme;
   TRY(module.expect_weight("U32", format.name));
   const uint64_t row_bits = module.stored_columns() * 32;
@@ -51,7 +51,7 @@ Status gather_mlx(const Config& settings, Tensors& tensors) {
     const std::string& path = module.path();
     const bool has_own = settings.has_section(path);
     if (!has_own && !settings.flag(path, true)) settings.refuse(path, "but that module has scales");
-    TRY(gather(module, TRY(read_format(has_own ? settings.section(path) : settings, module))));
+    TRY(gather_module(module, TRY(read_format(has_own ? settings.section(path) : settings, module))));
   }
   return {};
 }

@@ -15,7 +15,7 @@ constexpr std::string_view kDefaults = R"({
   "sliding_window": 4096, "sliding_window_pattern": 6, "tie_word_embeddings": true
 })";
 
-DecoderConfig read_config(const Config& config) {
+DecoderConfig read_gemma3_config(const Config& config) {
   const Config ropes = config.section("rope_parameters");
   if (ropes.has("rope_type")) config.refuse("rope_parameters", "but Gemma 3 needs a section for each layer type");
   if (config.has("attn_logit_softcapping")) {
@@ -43,7 +43,7 @@ DecoderConfig read_config(const Config& config) {
 }
 
 int record_text(const Config& file, const Scope& model, const Scope& head) {
-  const DecoderConfig config = read_config(file.with_defaults(kDefaults));
+  const DecoderConfig config = read_gemma3_config(file.with_defaults(kDefaults));
   const NormConfig& norm = config.norm;
 
   const TokenTables tables = load_token_tables(model / "embed_tokens", head, config.tokens);

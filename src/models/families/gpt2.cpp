@@ -17,7 +17,7 @@ struct Gpt2Config {
   MlpConfig mlp;
 };
 
-Gpt2Config read_config(const Config& config) {
+Gpt2Config read_gpt2_config(const Config& config) {
   const int width = config.size("n_embd", 768);
   const int heads = config.integer("n_head", 1, kMaxHeads, 12);
   const int head_size = split_into_heads(config, "n_head", width, heads);
@@ -63,7 +63,7 @@ BlockOutput conv1d_mlp(const BlockInput& x, const Scope& weights, const MlpConfi
 }  // namespace
 
 int record_gpt2(const Config& file, const Scope& weights) {
-  const Gpt2Config config = read_config(file);
+  const Gpt2Config config = read_gpt2_config(file);
   const Scope prefixed = weights / (is_upright(weights) ? "model" : "transformer");
   const Scope model = (weights / "h").exists() ? weights : prefixed;  // OpenAI's own have no prefix
 

@@ -6,7 +6,7 @@
 namespace lanefold {
 namespace {
 
-DecoderConfig read_config(const Config& file) {
+DecoderConfig read_phi3_config(const Config& file) {
   const Config config = file.with_defaults(
       R"({"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5})");
   DecoderConfig decoder = read_decoder(config);
@@ -31,7 +31,7 @@ BlockOutput merged_mlp(const BlockInput& x, const Scope& weights, const MlpConfi
 }  // namespace
 
 int record_phi3(const Config& file, const Scope& weights) {
-  const DecoderConfig config = read_config(file);
+  const DecoderConfig config = read_phi3_config(file);
 
   const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
   Stream x = embed(weights.recorder(), tables);

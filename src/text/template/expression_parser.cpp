@@ -7,7 +7,6 @@
 namespace lanefold::jinja {
 namespace {
 
-using Kind = Expression::Kind;
 
 struct Spelling {
   std::string_view word;
@@ -56,7 +55,7 @@ std::string describe(const Token& token) {
 }
 
 template <class Number>
-Number read_number(std::string_view digits) {
+Number read_literal(std::string_view digits) {
   Number number = 0;
   if (std::from_chars(digits.begin(), digits.end(), number).ec != std::errc()) refuse("{:.40} is out of range", digits);
   return number;
@@ -98,13 +97,13 @@ void ExpressionParser::unexpected(std::string_view wanted) const {
   refuse("expected {}, not {}", wanted, describe(peek()));
 }
 
-Expression ExpressionParser::node(Kind kind, std::string_view name) const {
+Expression ExpressionParser::node(Expression::Kind kind, std::string_view name) const {
   return {.kind = kind, .line = peek().line, .name = Text(name)};
 }
 
 Expression ExpressionParser::constant(Value value) const { return {.line = peek().line, .constant = std::move(value)}; }
 
-Expression ExpressionParser::around(Kind kind, Expression operand, std::string_view name) const {
+Expression ExpressionParser::around(Expression::Kind kind, Expression operand, std::string_view name) const {
   Expression outer = node(kind, name);
   attach(outer, std::move(operand));
   return outer;
@@ -126,7 +125,7 @@ void ExpressionParser::comma_separated(std::string_view closer, const std::funct
 Expression ExpressionParser::tuple_of(Expression (ExpressionParser::*element)()) {
   Expression first = (this->*element)();
   if (!at(",")) return first;
-  Expression tuple = around(Kind::tuple, std::move(first));
+  Expression tuple = around(Expression::Kind::tuple, std::move(first));
   while (skip(",") && !at(")") && peek().kind != Token::Kind::block_end && peek().kind != Token::Kind::output_end) {
     attach(tuple, (this->*element)());
   }
@@ -137,7 +136,7 @@ Expression ExpressionParser::expression() {
   const Descent descent = descend();
   Expression value = disjunction();
   while (skip("if")) {
-    Expression choice = around(Kind::conditional, disjunction());
+    Expression choice = around(Expression::Kind::conditional, disjunction());
     attach(choice, std::move(value));
     attach(choice, skip("else") ? expression() : constant(Undefined{}));
     value = std::move(choice);
@@ -148,7 +147,7 @@ Expression ExpressionParser::expression() {
 Expression ExpressionParser::disjunction() {
   Expression value = conjunction();
   while (skip("or")) {
-    value = around(Kind::logical_or, std::move(value));
+    value = around(Expression::Kind::logical_or, std::move(value));
     attach(value, conjunction());
   }
   return value;
@@ -157,7 +156,7 @@ Expression ExpressionParser::disjunction() {
 Expression ExpressionParser::conjunction() {
   Expression value = negation();
   while (skip("and")) {
-    value = around(Kind::logical_and, std::move(value));
+    value = around(Expression::Kind::logical_and, std::move(value));
     attach(value, negation());
   }
   return value;
@@ -166,13 +165,13 @@ Expression ExpressionParser::conjunction() {
 Expression ExpressionParser::negation() {
   if (!skip("not")) return comparison();
   const Descent descent = descend();
-  return around(Kind::logical_not, negation());
+  return around(Expression::Kind::logical_not, negation());
 }
 
 Expression ExpressionParser::comparison() {
   Expression value = binary(kComparisonLevel + 1);
   std::optional<Operator> operation = skip_operator(*this, kComparisonLevel);
-  if (operation) value = around(Kind::comparison, std::move(value));
+  if (operation) value = around(Expression::Kind::comparison, std::move(value));
   for (; operation; operation = skip_operator(*this, kComparisonLevel)) {
     value.operators.push_back(*operation);
     attach(value, binary(kComparisonLevel + 1));
@@ -184,7 +183,7 @@ Expression ExpressionParser::binary(int level) {
   if (level > kTightestLevel) return filters_and_tests(signed_value());
   Expression value = binary(level + 1);
   while (const std::optional<Operator> operation = skip_operator(*this, level)) {
-    value = around(Kind::binary, std::move(value));
+    value = around(Expression::Kind::binary, std::move(value));
     value.operators.push_back(*operation);
     attach(value, binary(level + 1));
   }
@@ -195,7 +194,7 @@ Expression ExpressionParser::signed_value() {
   if (!at("-") && !at("+")) return postfix(primary());
   const Descent descent = descend();
   const int64_t sign = next().text == "-" ? -1 : 1;
-  Expression value = around(Kind::sign, signed_value());
+  Expression value = around(Expression::Kind::sign, signed_value());
   value.constant = sign;
   return value;
 }
@@ -213,14 +212,14 @@ Expression ExpressionParser::filters_and_tests(Expression value) {
 }
 
 Expression ExpressionParser::filter(Expression value) {
-  Expression call = around(Kind::filter, std::move(value), expect(Token::Kind::name, "a filter").text);
+  Expression call = around(Expression::Kind::filter, std::move(value), expect(Token::Kind::name, "a filter").text);
   if (at("(")) return with_arguments(std::move(call));
   return call;
 }
 
 Expression ExpressionParser::test(Expression value) {
   const bool negated = skip("not");
-  Expression call = around(Kind::test, std::move(value), expect(Token::Kind::name, "a test").text);
+  Expression call = around(Expression::Kind::test, std::move(value), expect(Token::Kind::name, "a test").text);
   const Token::Kind ahead = peek().kind;
   const bool at_name = ahead == Token::Kind::name && !at("else") && !at("or") && !at("and");
   const bool at_literal = ahead == Token::Kind::string || ahead == Token::Kind::integer || ahead == Token::Kind::real;
@@ -229,34 +228,34 @@ Expression ExpressionParser::test(Expression value) {
   } else if (at_name || at_literal || at("[") || at("{")) {  // one argument needs no brackets
     attach(call, postfix(primary()));
   }
-  if (negated) return around(Kind::logical_not, std::move(call));
+  if (negated) return around(Expression::Kind::logical_not, std::move(call));
   return call;
 }
 
 Expression ExpressionParser::postfix(Expression value) {
   while (true) {
     if (at("(")) {
-      value = with_arguments(around(Kind::call, std::move(value)));
+      value = with_arguments(around(Expression::Kind::call, std::move(value)));
     } else if (skip("[")) {
       value = subscript(std::move(value));
       expect("]");
     } else if (!skip(".")) {
       return value;
     } else if (peek().kind == Token::Kind::integer) {
-      value = around(Kind::item, std::move(value));
+      value = around(Expression::Kind::item, std::move(value));
       attach(value, number());
     } else {
-      value = around(Kind::attribute, std::move(value), expect(Token::Kind::name, "an attribute").text);
+      value = around(Expression::Kind::attribute, std::move(value), expect(Token::Kind::name, "an attribute").text);
     }
   }
 }
 
 Expression ExpressionParser::subscript(Expression value) {
   const auto bound = [&] { return at(":") || at("]") ? constant(None{}) : expression(); };
-  Expression access = around(Kind::item, std::move(value));
+  Expression access = around(Expression::Kind::item, std::move(value));
   attach(access, at("]") ? expression() : bound());
   if (skip(":")) {
-    access.kind = Kind::slice;
+    access.kind = Expression::Kind::slice;
     attach(access, bound());
     attach(access, skip(":") ? bound() : constant(None{}));
   }
@@ -269,9 +268,9 @@ Expression ExpressionParser::with_arguments(Expression call) {
     if (at("*") || at("**") || (peek().kind == Token::Kind::name && at("=", 1))) {
       const std::string_view name = next().text;
       if (!name.starts_with('*')) expect("=");
-      return attach(call, around(Kind::named, expression(), name));
+      return attach(call, around(Expression::Kind::named, expression(), name));
     }
-    if (call.operands.back().kind == Kind::named) unexpected("a named argument");
+    if (call.operands.back().kind == Expression::Kind::named) unexpected("a named argument");
     attach(call, expression());
   });
   return call;
@@ -281,7 +280,7 @@ std::vector<Expression> ExpressionParser::parameters() {
   std::vector<Expression> list;
   expect("(");
   comma_separated(")", [&] {
-    Expression parameter = node(Kind::named, expect(Token::Kind::name, "a parameter").text);
+    Expression parameter = node(Expression::Kind::named, expect(Token::Kind::name, "a parameter").text);
     if (at("=") || (!list.empty() && !list.back().operands.empty())) {
       expect("=");
       attach(parameter, expression());
@@ -295,7 +294,7 @@ Expression ExpressionParser::primary() {
   if (skip("true") || skip("True")) return constant(true);
   if (skip("false") || skip("False")) return constant(false);
   if (skip("none") || skip("None")) return constant(None{});
-  if (peek().kind == Token::Kind::name) return node(Kind::variable, next().text);
+  if (peek().kind == Token::Kind::name) return node(Expression::Kind::variable, next().text);
   if (peek().kind == Token::Kind::integer || peek().kind == Token::Kind::real) return number();
   if (peek().kind != Token::Kind::string) return bracketed();
   std::string text;
@@ -305,20 +304,20 @@ Expression ExpressionParser::primary() {
 
 Expression ExpressionParser::number() {
   const Token& token = next();
-  if (token.kind == Token::Kind::real) return constant(read_number<double>(token.text));
-  return constant(read_number<int64_t>(token.text));
+  if (token.kind == Token::Kind::real) return constant(read_literal<double>(token.text));
+  return constant(read_literal<int64_t>(token.text));
 }
 
 Expression ExpressionParser::bracketed() {
-  Expression value = node(Kind::tuple);
+  Expression value = node(Expression::Kind::tuple);
   if (skip("(")) {
     if (!at(")")) value = tuple_of(&ExpressionParser::expression);
     expect(")");
   } else if (skip("[")) {
-    value.kind = Kind::list;
+    value.kind = Expression::Kind::list;
     comma_separated("]", [&] { attach(value, expression()); });
   } else if (skip("{")) {
-    value.kind = Kind::dict;
+    value.kind = Expression::Kind::dict;
     comma_separated("}", [&] {
       attach(value, expression());
       expect(":");

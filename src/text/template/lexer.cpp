@@ -10,7 +10,6 @@
 namespace lanefold::jinja {
 namespace {
 
-using Kind = Token::Kind;
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
@@ -46,7 +45,7 @@ class Lexer {
       fault.line = line();
       throw;
     }
-    add(Kind::end, "");
+    add(Token::Kind::end, "");
     return std::move(tokens_);
   }
 
@@ -61,7 +60,7 @@ class Lexer {
     return line_;
   }
 
-  void add(Kind kind, std::string_view text) { tokens_.push_back({kind, line(), std::string(text)}); }
+  void add(Token::Kind kind, std::string_view text) { tokens_.push_back({kind, line(), std::string(text)}); }
 
   bool skip(std::string_view text) {
     if (!rest().starts_with(text)) return false;
@@ -88,7 +87,7 @@ class Lexer {
       const bool starts_line = line_start > 0 || place_ == 0 || source_[place_ - 1] == '\n';
       if (starts_line && without_trailing_space(data.substr(line_start)).empty()) data = data.substr(0, line_start);
     }
-    if (!data.empty()) add(Kind::data, data);
+    if (!data.empty()) add(Token::Kind::data, data);
     place_ = end;
   }
 
@@ -101,9 +100,9 @@ class Lexer {
     const char type = rest()[1];
     place_ += at_one_of("+-", 2) ? 3 : 2;
     if (type == '#') return skip_comment();
-    add(type == '%' ? Kind::block_begin : Kind::output_begin, "");
+    add(type == '%' ? Token::Kind::block_begin : Token::Kind::output_begin, "");
     read_inside_tag(type == '%' ? "%}" : "}}");
-    add(type == '%' ? Kind::block_end : Kind::output_end, "");
+    add(type == '%' ? Token::Kind::block_end : Token::Kind::output_end, "");
   }
 
   /// Passes the closing mark, if it is next, and the white space that it claims.
@@ -177,16 +176,16 @@ class Lexer {
     const size_t start = place_;
     skip_all_of(kNameCharacters);
     if (place_ - start > kMaxNameBytes) refuse("a name is longer than the limit of {} characters", kMaxNameBytes);
-    add(Kind::name, source_.substr(start, place_ - start));
+    add(Token::Kind::name, source_.substr(start, place_ - start));
   }
 
   void read_symbol() {
     for (const std::string_view pair : {"**", "//", "==", "!=", "<=", ">="}) {
-      if (skip(pair)) return add(Kind::symbol, pair);
+      if (skip(pair)) return add(Token::Kind::symbol, pair);
     }
     const std::string_view symbol = rest().substr(0, character_at(rest(), 0).end);
     if (!at_one_of("+-*/%~[](){}<>=.:|,")) refuse("unexpected character '{:.4}'", symbol);
-    add(Kind::symbol, symbol.substr(0, 1));
+    add(Token::Kind::symbol, symbol.substr(0, 1));
     ++place_;
   }
 
@@ -206,7 +205,7 @@ class Lexer {
     }
     std::string digits(source_.substr(start, place_ - start));
     std::erase(digits, '_');
-    add(real ? Kind::real : Kind::integer, digits);
+    add(real ? Token::Kind::real : Token::Kind::integer, digits);
   }
 
   void read_string() {
@@ -220,7 +219,7 @@ class Lexer {
       }
       text += skip("\\") ? read_escape() : std::string(1, source_[place_++]);
     }
-    add(Kind::string, text);
+    add(Token::Kind::string, text);
   }
 
   /// Python's escapes, from after the backslash.

@@ -11,10 +11,9 @@
 namespace lanefold::jinja {
 namespace {
 
-using Kind = Sequence::Kind;
 
 template <Casing kCasing>
-Value recased(const Value& self, Arguments& /*arguments*/) {
+Value recased_self(const Value& self, Arguments& /*arguments*/) {
   return recase(self.text(), kCasing);
 }
 
@@ -35,10 +34,10 @@ Value partition(const Value& self, Arguments& arguments) {
   const Sequence sides = split(self.text(), separator, 1, kSide);
   if (sides.size() == 1) {
     return Sequence::of({kSide == Side::left ? self : Text(), Text(), kSide == Side::left ? Text() : self},
-                        Kind::tuple);
+                        Sequence::Kind::tuple);
   }
   const size_t place = sides[0].text().size();
-  return Sequence::of({sides[0], self.text().part(place, place + separator.size()), sides[1]}, Kind::tuple);
+  return Sequence::of({sides[0], self.text().part(place, place + separator.size()), sides[1]}, Sequence::Kind::tuple);
 }
 
 /// The part that a method's optional `start` and `end` leave.
@@ -58,7 +57,7 @@ Value has_affix(const Value& self, Arguments& arguments) {
   const Value wanted = arguments.take("affix");
   Value start;
   const Text window = take_window(self, arguments, start);
-  for (const Value affix : wanted.is_a(Kind::tuple) ? wanted.items() : Sequence::of({wanted})) {
+  for (const Value affix : wanted.is_a(Sequence::Kind::tuple) ? wanted.items() : Sequence::of({wanted})) {
     if (has_at(kSide, window, affix.text())) return true;
   }
   return false;
@@ -127,7 +126,7 @@ Value lines(const Value& self, Arguments& arguments) {
   return split_lines(self.text(), arguments.take("keepends", false).is_true());
 }
 
-Value format(const Value& self, Arguments& arguments) {
+Value format_method(const Value& self, Arguments& arguments) {
   return format_with_braces(self.text(), arguments.take_all_positional(), *arguments.take_all_named());
 }
 
@@ -139,7 +138,7 @@ Value get(const Value& self, Arguments& arguments) {
   return found != nullptr ? *found : fallback;
 }
 
-template <Kind kKind>
+template <Sequence::Kind kKind>
 Value view(const Value& self, Arguments& /*arguments*/) {
   return self.dict().view(kKind);
 }
@@ -163,11 +162,11 @@ Value index_in_list(const Value& self, Arguments& arguments) {
 }
 
 constexpr auto kStringMethods = std::to_array<Builtin>({
-    {"capitalize", recased<Casing::capitalize>},
+    {"capitalize", recased_self<Casing::capitalize>},
     {"count", count_in_string},
     {"endswith", has_affix<Side::right>},
     {"find", find<Side::left>},
-    {"format", format},
+    {"format", format_method},
     {"index", index_in_string<Side::left>},
     {"isalnum", all_pass<is_letter_or_digit>},
     {"isalpha", all_pass<is_letter>},
@@ -176,7 +175,7 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"isspace", all_pass<is_space>},
     {"isupper", has_only_case<is_upper, is_lower>},
     {"join", join_strings},
-    {"lower", recased<Casing::lower>},
+    {"lower", recased_self<Casing::lower>},
     {"lstrip", stripped<Side::left>},
     {"partition", partition<Side::left>},
     {"removeprefix", without_affix<Side::left>},
@@ -191,17 +190,17 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"splitlines", lines},
     {"startswith", has_affix<Side::left>},
     {"strip", stripped<Side::both>},
-    {"title", recased<Casing::title>},
-    {"upper", recased<Casing::upper>},
+    {"title", recased_self<Casing::title>},
+    {"upper", recased_self<Casing::upper>},
 });
 
 // A method without a function is one that the sandbox forbids. It still hides an item of the same name.
 constexpr auto kDictMethods = std::to_array<Builtin>({
     {"copy", copy},
     {"get", get},
-    {"items", view<Kind::dict_items>},
-    {"keys", view<Kind::dict_keys>},
-    {"values", view<Kind::dict_values>},
+    {"items", view<Sequence::Kind::dict_items>},
+    {"keys", view<Sequence::Kind::dict_keys>},
+    {"values", view<Sequence::Kind::dict_values>},
     {"clear", nullptr},
     {"pop", nullptr},
     {"popitem", nullptr},

@@ -8,7 +8,6 @@
 namespace lanefold::jinja {
 namespace {
 
-using Kind = Statement::Kind;
 
 void check_target(const Expression& target) {
   if (target.kind == Expression::Kind::variable) return;
@@ -92,11 +91,11 @@ class Parser {
     if (tag == "macro") return read_macro(statement);
     if (tag == "call") return read_call(statement);
     if (tag == "generation") {  // marks what the assistant said, for training; here it is only a scope
-      statement.kind = Kind::with;
+      statement.kind = Statement::Kind::with;
       statement.bodies.push_back(function_body("endgeneration"));
     } else if (tag == "break" || tag == "continue") {
       if (open_loops_ == 0) refuse("'{}' is outside a loop", tag);
-      statement.kind = tag == "break" ? Kind::break_loop : Kind::continue_loop;
+      statement.kind = tag == "break" ? Statement::Kind::break_loop : Statement::Kind::continue_loop;
     } else if (tag.starts_with("end") || tag == "else" || tag == "elif") {
       refuse("'{}' belongs to no open block", tag);
     } else {
@@ -105,7 +104,7 @@ class Parser {
   }
 
   void read_if(Statement& statement) {
-    statement.kind = Kind::branch;
+    statement.kind = Statement::Kind::branch;
     for (bool more = true; more; more = input_.skip("elif")) {
       statement.expressions.push_back(input_.tuple_of(&ExpressionParser::disjunction));
       statement.bodies.push_back(body_until({"elif", "else", "endif"}));
@@ -114,7 +113,7 @@ class Parser {
   }
 
   void read_for(Statement& statement) {
-    statement.kind = Kind::loop;
+    statement.kind = Statement::Kind::loop;
     statement.expressions.push_back(target());
     input_.expect("in");
     statement.expressions.push_back(input_.tuple_of(&ExpressionParser::disjunction));
@@ -127,7 +126,7 @@ class Parser {
   }
 
   void read_set(Statement& statement) {
-    statement.kind = Kind::assign;
+    statement.kind = Statement::Kind::assign;
     Expression place = target();
     if (place.kind == Expression::Kind::variable && input_.skip(".")) {
       Expression attribute =
@@ -150,13 +149,13 @@ class Parser {
   }
 
   void read_filter(Statement& statement) {
-    statement.kind = Kind::filter;
+    statement.kind = Statement::Kind::filter;
     statement.expressions.push_back(more_filters(input_.filter(input_.node(Expression::Kind::captured))));
     statement.bodies.push_back(closed_body("endfilter"));
   }
 
   void read_with(Statement& statement) {
-    statement.kind = Kind::with;
+    statement.kind = Statement::Kind::with;
     while (input_.peek().kind != Token::Kind::block_end) {
       if (!statement.expressions.empty()) input_.expect(",");
       statement.expressions.push_back(target());
@@ -173,7 +172,7 @@ class Parser {
   }
 
   void read_macro_body(Statement& macro, std::string_view closer) {
-    macro.kind = Kind::macro;
+    macro.kind = Statement::Kind::macro;
     const Token* first = &input_.peek();
     macro.bodies.push_back(function_body(closer));
     for (const Token& token : std::span(first, &input_.peek())) {
@@ -185,7 +184,7 @@ class Parser {
   }
 
   void read_call(Statement& statement) {
-    statement.kind = Kind::call;
+    statement.kind = Statement::Kind::call;
     Statement& caller = statement.bodies.emplace_back().emplace_back(Statement{.line = statement.line});
     if (input_.at("(")) caller.expressions = input_.parameters();
     statement.expressions.push_back(input_.expression());

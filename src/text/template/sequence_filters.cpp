@@ -13,7 +13,6 @@
 namespace lanefold::jinja {
 namespace {
 
-using Kind = Sequence::Kind;
 
 Value key_in_path(const Text& part) {
   int64_t index = 0;
@@ -68,10 +67,10 @@ Value dictsort(const Value& value, Arguments& arguments) {
   const bool reverse = arguments.take("reverse", false).is_true();
   if (by.view() != "key" && by.view() != "value") refuse("dictsort sorts by key or value, not by '{:.100}'", by.view());
   Sequence keys;
-  for (const Value key : value.dict().view(by.view() == "key" ? Kind::dict_keys : Kind::dict_values)) {
+  for (const Value key : value.dict().view(by.view() == "key" ? Sequence::Kind::dict_keys : Sequence::Kind::dict_values)) {
     keys.push_back(comparison_key(key, None{}, case_sensitive));
   }
-  return sorted_by(value.dict().view(Kind::dict_items), keys, reverse);
+  return sorted_by(value.dict().view(Sequence::Kind::dict_items), keys, reverse);
 }
 
 Value unique(const Value& value, Arguments& arguments) {
@@ -82,7 +81,7 @@ Value unique(const Value& value, Arguments& arguments) {
     const Value key = comparison_key(item, path, case_sensitive);
     if (seen.find(key) == nullptr) seen.set(key, item);
   }
-  return seen.view(Kind::dict_values).as(Kind::generator);
+  return seen.view(Sequence::Kind::dict_values).as(Sequence::Kind::generator);
 }
 
 template <Operator kBetter>
@@ -119,7 +118,7 @@ Value joined(const Value& value, Arguments& arguments) {
 Sequence items_if_any(const Value& value) { return value.is_true() ? value.items() : Sequence(); }
 
 Value map(const Value& value, Arguments& arguments) {
-  Sequence results(Kind::generator);
+  Sequence results(Sequence::Kind::generator);
   if (const std::optional<Value> path = arguments.take_named("attribute")) {
     const Value fallback = arguments.take_named("default").value_or(None{});
     for (const Value item : items_if_any(value)) results.push_back(follow(item, *path, fallback));
@@ -140,7 +139,7 @@ Value select(const Value& value, Arguments& arguments) {
   const Value path = kByAttribute ? arguments.take("attribute") : None{};
   const std::optional<Value> test = arguments.take_optional("test");
   const Arguments rest = std::exchange(arguments, {});
-  Sequence kept(Kind::generator);
+  Sequence kept(Sequence::Kind::generator);
   for (const Value item : items_if_any(value)) {
     const Value tested = follow(item, path);
     if ((test ? passes_test(test->text().view(), tested, rest) : tested.is_true()) == kKeepPassing)
@@ -149,29 +148,29 @@ Value select(const Value& value, Arguments& arguments) {
   return kept;
 }
 
-Value list(const Value& value, Arguments& /*arguments*/) { return value.items().as(Kind::list); }
+Value list(const Value& value, Arguments& /*arguments*/) { return value.items().as(Sequence::Kind::list); }
 
 Value items(const Value& value, Arguments& /*arguments*/) {
-  return (value.is<Undefined>() ? Sequence() : value.dict().view(Kind::dict_items)).as(Kind::generator);
+  return (value.is<Undefined>() ? Sequence() : value.dict().view(Sequence::Kind::dict_items)).as(Sequence::Kind::generator);
 }
 
 Value first(const Value& value, Arguments& /*arguments*/) {
-  if (value.is_a(Kind::generator)) return get_item(value.get_if<Sequence>()->consume(1), 0);
-  return get_item(value.is<Text>() ? value : value.items().as(Kind::list), 0);
+  if (value.is_a(Sequence::Kind::generator)) return get_item(value.get_if<Sequence>()->consume(1), 0);
+  return get_item(value.is<Text>() ? value : value.items().as(Sequence::Kind::list), 0);
 }
 
 Value last(const Value& value, Arguments& /*arguments*/) {
-  if (value.is_a(Kind::generator)) value.refuse_as("something with a last item");
-  return get_item(value.is<Text>() ? value : value.items().as(Kind::list), -1);
+  if (value.is_a(Sequence::Kind::generator)) value.refuse_as("something with a last item");
+  return get_item(value.is<Text>() ? value : value.items().as(Sequence::Kind::list), -1);
 }
 
 Value reverse(const Value& value, Arguments& /*arguments*/) {
   const Sequence backwards = value.items().reversed();
   if (value.is<Text>()) return join(backwards, Text());
-  return backwards.as(value.is_a(Kind::generator) ? Kind::list : Kind::generator);
+  return backwards.as(value.is_a(Sequence::Kind::generator) ? Sequence::Kind::list : Sequence::Kind::generator);
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSequenceFilters = std::to_array<Builtin>({
     {"dictsort", dictsort},
     {"first", first},
     {"items", items},
@@ -193,6 +192,6 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> sequence_filters() { return kFilters; }
+std::span<const Builtin> sequence_filters() { return kSequenceFilters; }
 
 }  // namespace lanefold::jinja

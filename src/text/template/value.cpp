@@ -10,7 +10,6 @@
 namespace lanefold::jinja {
 namespace {
 
-using Kind = Sequence::Kind;
 
 int depth_around(int inner) {
   check_depth(inner + 1, kMaxValueDepth, "values");
@@ -66,13 +65,13 @@ struct Sequence::Buffer {
 
 Value Sequence::Iterator::operator*() const { return (*sequence)[index]; }
 
-Sequence Sequence::of(std::initializer_list<Value> items, Kind kind) {
+Sequence Sequence::of(std::initializer_list<Value> items, Sequence::Kind kind) {
   Sequence sequence(kind);
   for (const Value& item : items) sequence.push_back(item);
   return sequence;
 }
 
-Sequence Sequence::as(Kind kind) const {
+Sequence Sequence::as(Sequence::Kind kind) const {
   Sequence same = *this;
   same.kind_ = kind;
   return same;
@@ -122,7 +121,7 @@ bool Value::is_true() const {
   if (is<Undefined>() || is<None>()) return false;
   if (is_number()) return number() != 0;
   if (is<Text>()) return !text().empty();
-  if (const auto* sequence = get_if<Sequence>()) return sequence->kind() == Kind::generator || !sequence->empty();
+  if (const auto* sequence = get_if<Sequence>()) return sequence->kind() == Sequence::Kind::generator || !sequence->empty();
   return is<ObjectPointer>() || !dict().entries().empty();
 }
 
@@ -158,16 +157,16 @@ const Dict& Value::dict() const {
 
 Sequence Value::items() const {
   if (const auto* sequence = get_if<Sequence>()) {
-    return sequence->kind() == Kind::generator ? sequence->consume(SIZE_MAX) : *sequence;
+    return sequence->kind() == Sequence::Kind::generator ? sequence->consume(SIZE_MAX) : *sequence;
   }
   if (is<Text>()) return characters_of(text());
-  if (is<DictPointer>()) return dict().view(Kind::dict_keys);
+  if (is<DictPointer>()) return dict().view(Sequence::Kind::dict_keys);
   if (!is<Undefined>()) refuse_as("something to loop over");
   return Sequence();
 }
 
 size_t Value::length() const {
-  if (const auto* sequence = get_if<Sequence>(); sequence != nullptr && sequence->kind() != Kind::generator) {
+  if (const auto* sequence = get_if<Sequence>(); sequence != nullptr && sequence->kind() != Sequence::Kind::generator) {
     return sequence->size();
   }
   if (is<Text>()) return count_characters(text().view());
@@ -229,7 +228,7 @@ const Value* Dict::find(std::string_view key) const {
 }
 
 void Dict::check_key(const Value& key) {
-  if (key.is<DictPointer>() || key.is_a(Kind::list)) key.refuse_as("a key");
+  if (key.is<DictPointer>() || key.is_a(Sequence::Kind::list)) key.refuse_as("a key");
 }
 
 void Dict::set(const Value& key, Value value) {
@@ -249,13 +248,13 @@ void Dict::clear() noexcept {
   string_places_.clear();
 }
 
-Sequence Dict::view(Kind kind) const {
+Sequence Dict::view(Sequence::Kind kind) const {
   Sequence items(kind);
   for (const auto& [key, value] : entries_) {
-    if (kind == Kind::dict_items) {
-      items.push_back(Sequence::of({key, value}, Kind::tuple));
+    if (kind == Sequence::Kind::dict_items) {
+      items.push_back(Sequence::of({key, value}, Sequence::Kind::tuple));
     } else {
-      items.push_back(kind == Kind::dict_keys ? key : value);
+      items.push_back(kind == Sequence::Kind::dict_keys ? key : value);
     }
   }
   return items;

@@ -16,7 +16,10 @@ constexpr float kInfinity = INFINITY;
 constexpr float kLog2E = 1.442695041F;
 
 // A thread's index is never negative; dividing it as unsigned tells the compiler so.
-DEVICE int wave_index() { return same_in_wave(static_cast<int>(static_cast<unsigned>(thread_index()) / kWaveLanes)); }
+DEVICE int wave_index() {
+  const auto index = static_cast<int>(static_cast<unsigned>(thread_index()) / kWaveLanes);
+  return kScalarsAreFree ? same_in_wave(index) : index;
+}
 DEVICE int lane_index() { return thread_index() & (kWaveLanes - 1); }
 
 DEVICE float fast_exp(float x) { return fast_exp2(x * kLog2E); }
@@ -54,19 +57,17 @@ DEVICE float across_row(float value, Combine combine) {
   return value;
 }
 
-/// Shared memory for combining one value from each of a block's first kThreads threads. All of its threads get the
-/// result.
-template <int kMostThreads>
+/// Shared memory for combining one value from each of a block's threads, all of which get the result.
+template <int kThreads>
 struct BlockReducer {
-  uint64_t slots[kMostThreads / kGroupLanes];
+  static constexpr int kGroups = kThreads / kGroupLanes;
+  uint64_t slots[kGroups];
 
-  template <int kThreads = kMostThreads, class T, class Combine>
+  template <class T, class Combine>
   DEVICE T reduce(T value, Combine combine) {
-    constexpr int kGroups = kThreads / kGroupLanes;
     T* partials = reinterpret_cast<T*>(slots);
     value = across_lanes(value, combine);
-    const int group = thread_index() / kGroupLanes;
-    if (thread_index() % kGroupLanes == 0 && group < kGroups) partials[group] = value;
+    if (thread_index() % kGroupLanes == 0) partials[thread_index() / kGroupLanes] = value;
     sync_block();
     value = across_lanes<kGroups>(partials[thread_index() % kGroups], combine);
     sync_block();

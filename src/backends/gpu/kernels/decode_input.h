@@ -19,21 +19,21 @@ class InputRows {
 
   /// For a whole block of kThreads. It waits for all earlier copies too.
   template <int kThreads>
-  DEVICE void load(const LinearArguments& a, DType type, bool quantizes, NormReducer& reducer) const {
-    const bool has_prologue = quantizes || a.norm.weight != nullptr;
+  DEVICE void load(const LinearArguments& a, DType type, const RowPrologue<kThreads>& prologue, NormPartials& partials) const {
+    NO_UNROLL
     for (int row = 0; row < rows_; ++row) {
       const int first = row * a.inputs;
-      for (int column = (has_prologue ? a.inputs : 0) + thread_index() * 8; column < a.depth();
-           column += kThreads * 8) {
-        copy_async(at(row, column), static_cast<const uint16_t*>(a.in) + (column < a.inputs ? first + column : 0),
-                   column < a.inputs);
+      uint16_t* const own = numbers_ + row * pitch_;
+      int copied_from = 0;
+      if (prologue.does_anything()) {
+        if (row > 0) sync_block();
+        prologue.apply(static_cast<const float*>(a.in) + first, partials, {own, type}, 0);
+        copied_from = a.inputs;
       }
-      if (!has_prologue) continue;
-      const NormedRow<kThreads> normed(static_cast<const float*>(a.in) + first, a.inputs, a.norm, reducer);
-      if (quantizes) {
-        normed.store_quantized(reducer, {at(row, 0), type}, 0);
-      } else {
-        normed.store({at(row, 0), type}, 0);
+      NO_UNROLL
+      for (int column = copied_from + thread_index() * 8; column < a.depth(); column += kThreads * 8) {
+        const bool present = column < a.inputs;
+        copy_async(own + column, static_cast<const uint16_t*>(a.in) + (present ? first + column : 0), present);
       }
     }
     commit_copies();

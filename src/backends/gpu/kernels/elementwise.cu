@@ -5,7 +5,7 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kMapThreads = 256;
 
 template <class Function>
 struct MapArguments {
@@ -15,9 +15,9 @@ struct MapArguments {
 };
 
 template <class Function>
-KERNEL(kThreads) map(MapArguments<Function> a) {
+KERNEL(kMapThreads) map(MapArguments<Function> a) {
   await_inputs();
-  const int column = block_y() * kThreads + thread_index();
+  const int column = block_y() * kMapThreads + thread_index();
   if (column < a.width) a.out.store(static_cast<size_t>(block_x()) * a.width + column, a.function(block_x(), column));
 }
 
@@ -80,7 +80,7 @@ struct MapKernel {
 
   static void launch(const OpType& op, const GpuCall& call) {
     const int width = width_of(call, op.out);
-    call.stream->launch(map<Function>, {{call.rows, divide_up(width, kThreads)}, kThreads},
+    call.stream->launch(map<Function>, {{call.rows, divide_up(width, kMapThreads)}, kMapThreads},
                         {Function(op, call), width, destination(call, op.out)});
   }
 };

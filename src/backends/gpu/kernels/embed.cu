@@ -6,7 +6,7 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kEmbedThreads = 128;
 
 struct EmbedArguments {
   const Row* rows;
@@ -27,9 +27,9 @@ EmbedArguments arguments_of(const Call& call, const Embed& op) {
           op.scale,        call.address<float>(op.out)};
 }
 
-KERNEL(kThreads) embed(EmbedArguments a) {
+KERNEL(kEmbedThreads) embed(EmbedArguments a) {
   await_inputs();
-  const int column = block_y() * kThreads + thread_index();
+  const int column = block_y() * kEmbedThreads + thread_index();
   if (column >= a.width) return;
   const size_t index = packed_index(a.entry(), column, round_up(a.width, kDepthUnit));
   a.store(column, from_half(a.table.type, reinterpret_cast<const uint16_t*>(a.table.data)[index]));
@@ -44,7 +44,7 @@ struct EmbedKernel {
 
   static void launch(const Embed& op, const GpuCall& call) {
     const EmbedArguments a = arguments_of(call, op);
-    call.stream->launch(embed, {{call.rows, divide_up(a.width, kThreads)}, kThreads}, a);
+    call.stream->launch(embed, {{call.rows, divide_up(a.width, kEmbedThreads)}, kEmbedThreads}, a);
   }
 };
 

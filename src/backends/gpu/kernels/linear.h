@@ -52,6 +52,18 @@ inline LinearArguments arguments_of(const Call& call, const FusedLinear& op) {
           .outputs = width_of(call, op.out)};
 }
 
+/// What becomes of one output's product, and of its partner's if the linear is gated, before the residual is added.
+struct Epilogue {
+  float scale;
+  float bias;
+  float up_scale;
+  float up_bias;
+
+  DEVICE float operator()(const LinearArguments& a, float product, float up) const {
+    return apply(a.activation, fmaf(product, scale, bias)) * (a.up != nullptr ? fmaf(up, up_scale, up_bias) : 1);
+  }
+};
+
 /// Four neighbouring outputs, which a vocabulary of odd size leaves unaligned and may cut short.
 struct OutputQuad {
   int room;
@@ -78,8 +90,7 @@ struct OutputQuad {
 /// Applies the epilogue to a block's products, and stores them. The first kThreads threads call this.
 /// `products(token, place)` gives four of them, where `place` counts rows from the block's first strip.
 template <int kThreads, int kStrips, int kTokens, class ProductsAt>
-DEVICE void finish_products(const LinearArguments& a, int first_strip, int first_row, ProductsAt products,
-                            int strips = kStrips) {
+DEVICE void finish_products(const LinearArguments& a, int first_strip, int first_row, ProductsAt products) {
   constexpr int kQuads = kStrips * kTileSide / 4;
   static_assert(kThreads % kQuads == 0, "a thread keeps to the same four outputs");
   const int shift = a.up != nullptr ? 1 : 0;  // gating halves the outputs
@@ -89,7 +100,7 @@ DEVICE void finish_products(const LinearArguments& a, int first_strip, int first
   const int output = (first_strip >> shift) * kTileSide + column;
   const int place = (column / kTileSide << shift) * kTileSide + column % kTileSide;
   const OutputQuad quad{a.outputs - output, a.outputs % 4 == 0};
-  if (quad.room <= 0 || thread_index() >= count || place >= strips * kTileSide) return;
+  if (quad.room <= 0 || thread_index() >= count) return;
 
   const Quad scale = quad.load(a.row_scales, output, 1);
   const Quad bias = quad.load(a.bias, output);
@@ -104,8 +115,7 @@ DEVICE void finish_products(const LinearArguments& a, int first_strip, int first
         const Quad up = products(token_of(i), place + shift * kTileSide);
         UNROLL
         for (int j = 0; j < 4; ++j) {
-          result.at[j] += apply(a.activation, fmaf(sums.at[j], scale.at[j], bias.at[j])) *
-                          (shift == 1 ? fmaf(up.at[j], up_scale.at[j], up_bias.at[j]) : 1);
+          result.at[j] += Epilogue{scale.at[j], bias.at[j], up_scale.at[j], up_bias.at[j]}(a, sums.at[j], up.at[j]);
         }
         quad.store(a.out, index_of(i), result);
       });

@@ -9,7 +9,7 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kMaxRows = kMaxNormedRows;
-constexpr int kThreads = kNormThreads;
+constexpr int kDecodeThreads = 128;
 constexpr int kStrips = 2;
 constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
 /// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
@@ -18,14 +18,14 @@ constexpr int kStages = kCopiesOverlap ? 6 : 1;
 struct Shared {
   alignas(16) uint16_t rings[kStrips][kStages][kStageNumbers];
   Products<kStrips, kMaxRows> products;
-  NormReducer reducer;
+  NormPartials partials;
   // The input rows follow.
 };
 
 size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 
 template <DType kType>
-KERNEL(kThreads) linear_decode(LinearArguments a) {
+KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
   auto& shared = shared_memory<Shared>();
   const int wave = wave_index();
   const int steps = a.depth() / kDepthUnit;
@@ -41,13 +41,13 @@ KERNEL(kThreads) linear_decode(LinearArguments a) {
     commit_copies();
   };
 
-  if (a.norm.weight != nullptr) prefetch_norm(a.norm, a.inputs);
+  const RowPrologue<kDecodeThreads> prologue(a.norm, a.inputs, false);
   if (wave < kStrips) {
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, stage);
   }
   await_inputs();
   const InputRows x(&shared + 1, a);
-  x.load<kThreads>(a, kType, false, shared.reducer);
+  x.load(a, kType, prologue, shared.partials);
 
   if (wave < kStrips) {
     Sums sums;
@@ -65,7 +65,7 @@ KERNEL(kThreads) linear_decode(LinearArguments a) {
     shared.products.put(sums, wave, 0);
   }
   sync_block();
-  shared.products.finish<kThreads>(a, block_x() * kStrips, 0);
+  shared.products.finish<kDecodeThreads>(a, block_x() * kStrips, 0);
 }
 
 struct DecodeKernel {
@@ -82,7 +82,7 @@ struct DecodeKernel {
   static void launch(const FusedLinear& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, op);
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
-                        {{divide_up(a.strips(), kStrips)}, kThreads, shared_bytes(a.rows, a.inputs)}, a);
+                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
   }
 };
 

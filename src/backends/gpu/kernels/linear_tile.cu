@@ -7,7 +7,7 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kWaves = 4;
-constexpr int kThreads = kWaves * kWaveLanes;
+constexpr int kTileThreads = kWaves * kWaveLanes;
 constexpr int kStepColumns = 64;
 constexpr int kStepNumbers = kStepColumns * kTileSide;  // of one strip
 
@@ -54,10 +54,10 @@ class Loader {
   DEVICE void fetch_input(int step, typename T::Stage& stage) const {
     const int column = thread_index() % 8 * 8;
     UNROLL
-    for (int j = 0; j < divide_up(T::kTokens * 8, kThreads); ++j) {
-      const int row = j * (kThreads / 8) + thread_index() / 8;
+    for (int j = 0; j < divide_up(T::kTokens * 8, kTileThreads); ++j) {
+      const int row = j * (kTileThreads / 8) + thread_index() / 8;
       const bool present = row < rows_ && step * kStepColumns + column < inputs_;
-      if (T::kTokens * 8 >= kThreads || row < T::kTokens) {
+      if (T::kTokens * 8 >= kTileThreads || row < T::kTokens) {
         copy_async(stage.input.at(row, column), input_ + (present ? row * inputs_ + step * kStepColumns + column : 0),
                    present);
       }
@@ -65,8 +65,8 @@ class Loader {
   }
 
  private:
-  static constexpr int kWeightChunks = T::kStrips * kStepNumbers / 8 / kThreads;
-  DEVICE static int place(int chunk) { return (chunk * kThreads + thread_index()) * 8; }
+  static constexpr int kWeightChunks = T::kStrips * kStepNumbers / 8 / kTileThreads;
+  DEVICE static int place(int chunk) { return (chunk * kTileThreads + thread_index()) * 8; }
 
   int inputs_;
   int rows_;
@@ -93,7 +93,7 @@ DEVICE void multiply_step(Sums (&sums)[T::kOwnStrips][T::kOwnTiles], const typen
 
 /// Blocks that run together share strips, so the weights come from device memory once and the input from the cache.
 template <DType kType, class T>
-KERNEL(kThreads) linear_tile(LinearArguments a) {
+KERNEL(kTileThreads) linear_tile(LinearArguments a) {
   auto& shared = shared_memory<typename T::Shared>();
   const int first_row = block_x() * T::kTokens;
   const int first_strip = block_y() * T::kStrips;
@@ -131,15 +131,15 @@ KERNEL(kThreads) linear_tile(LinearArguments a) {
     }
   }
   sync_block();
-  shared.products.template finish<kThreads>(a, first_strip, first_row);
+  shared.products.template finish<kTileThreads>(a, first_strip, first_row);
 }
 
-template <class T, int kMaxRows>
+template <class T, int kRowLimit>
 struct TileKernel {
   static constexpr const Layout* kLayout = &kFragmentStrips;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
-    return !given(op.norm.weight) && site.bucket.rows <= kMaxRows;
+    return !given(op.norm.weight) && site.bucket.rows <= kRowLimit;
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call) {

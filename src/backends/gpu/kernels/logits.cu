@@ -9,12 +9,12 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kChunkThreads = 256;
 constexpr int kBatch = 8;
-constexpr int kChunk = kThreads * kBatch;
-using Reducer = BlockReducer<kThreads>;
+constexpr int kChunk = kChunkThreads * kBatch;
+using Reducer = BlockReducer<kChunkThreads>;
 
-struct Arguments {
+struct LogitArguments {
   BatchView batch;
   const float* logits;
   int width;
@@ -30,7 +30,7 @@ struct Arguments {
   template <class Use>
   DEVICE void for_each_logit(Use use) const {
     const TokenId first = block_x() * kChunk;
-    for_each_loaded<kThreads, kBatch>(
+    for_each_loaded<kChunkThreads, kBatch>(
         std::min(width - first, int{kChunk}), [&](int i) { return logits[index(first + i)]; },
         [&](int i, float logit) { use(first + i, logit); });
   }
@@ -53,20 +53,20 @@ struct Arguments {
   }
 };
 
-KERNEL(kThreads) adjust_logits(Arguments a) {
+KERNEL(kChunkThreads) adjust_logits(LogitArguments a) {
   const Output output = a.output();
   await_inputs();
   auto* out = static_cast<float*>(a.out);
   a.for_each_logit([&](TokenId token, float logit) { out[a.index(token)] = logit; });
   sync_block();
-  for (int i = thread_index(); i < output.adjustment_count; i += kThreads) {
+  for (int i = thread_index(); i < output.adjustment_count; i += kChunkThreads) {
     const Adjustment change = a.batch.adjustments[output.first_adjustment + i];
     if (change.token / kChunk == block_x())
       out[a.index(change.token)] = adjust(a.logits[a.index(change.token)], change);
   }
 }
 
-KERNEL(kThreads) add_gumbel_noise(Arguments a) {
+KERNEL(kChunkThreads) add_gumbel_noise(LogitArguments a) {
   const Output output = a.output();
   const int position = a.batch.rows[output.row].position;
   await_inputs();
@@ -76,7 +76,7 @@ KERNEL(kThreads) add_gumbel_noise(Arguments a) {
 }
 
 template <bool kNoisy>
-KERNEL(kThreads) best_token(Arguments a) {
+KERNEL(kChunkThreads) best_token(LogitArguments a) {
   const Sampling sampling = kNoisy ? a.output().sampling : Sampling{};
   const int position = a.batch.rows[a.output().row].position;
   await_inputs();
@@ -87,7 +87,7 @@ KERNEL(kThreads) best_token(Arguments a) {
   });
   const volatile uint64_t* chunks = a.gather(reducer.reduce(best, Max()));
   if (chunks == nullptr) return;
-  for (int i = thread_index(); i < blocks_x(); i += kThreads) best = Max()(best, uint64_t{chunks[i]});
+  for (int i = thread_index(); i < blocks_x(); i += kChunkThreads) best = Max()(best, uint64_t{chunks[i]});
   best = reducer.reduce(best, Max());
   if (thread_index() == 0) static_cast<TokenId*>(a.out)[block_y()] = token_of(best);
 }
@@ -109,7 +109,7 @@ DEVICE ExpSum sum_exponentials(ForEach for_each) {
   return sum;
 }
 
-KERNEL(kThreads) token_logprob(Arguments a) {
+KERNEL(kChunkThreads) token_logprob(LogitArguments a) {
   const TokenId scored = a.output().scored;
   await_inputs();
   const float chosen = a.logits[a.index(scored >= 0 ? scored : a.tokens[block_y()])];
@@ -117,12 +117,12 @@ KERNEL(kThreads) token_logprob(Arguments a) {
       a.gather(sum_exponentials([&](auto use) { a.for_each_logit([&](TokenId, float logit) { use(logit, 1); }); }));
   if (chunks == nullptr) return;
   const ExpSum row = sum_exponentials([&](auto use) {
-    for (int i = thread_index(); i < blocks_x(); i += kThreads) use(chunks[i].top, chunks[i].total);
+    for (int i = thread_index(); i < blocks_x(); i += kChunkThreads) use(chunks[i].top, chunks[i].total);
   });
   if (thread_index() == 0) static_cast<float*>(a.out)[block_y()] = chosen - row.top - logf(row.total);
 }
 
-template <class OpType, void (*kKernel)(Arguments)>
+template <class OpType, void (*kKernel)(LogitArguments)>
 struct ChunkedKernel {
   static constexpr std::string_view kName = OpType::kName;
 
@@ -136,13 +136,13 @@ struct ChunkedKernel {
 
   static void launch(const TokenLogprob& op, const GpuCall& call) {
     const int width = width_of(call, op.logits);
-    call.stream->launch(kKernel, {{divide_up(width, kChunk), call.rows}, kThreads, sizeof(Reducer)},
+    call.stream->launch(kKernel, {{divide_up(width, kChunk), call.rows}, kChunkThreads, sizeof(Reducer)},
                         {call.batch, call.address<float>(op.logits), width, call.address<TokenId>(op.tokens),
                          call.address(op.out), call.scratch, call.counters});
   }
 };
 
-template <class OpType, void (*kKernel)(Arguments)>
+template <class OpType, void (*kKernel)(LogitArguments)>
 Port chunked_port() {
   return gpu_port<OpType, ChunkedKernel<OpType, kKernel>>();
 }

@@ -5,6 +5,9 @@
 namespace lanefold::gpu {
 namespace {
 
+constexpr int kNormThreads = 128;
+using NormReducer = BlockReducer<kNormThreads>;
+
 struct RmsArguments {
   const float* in;
   const float* residual;  // null, or added to `in` and kept in `sum`
@@ -15,7 +18,7 @@ struct RmsArguments {
 };
 
 KERNEL(kNormThreads) rms_norm(RmsArguments a) {
-  prefetch_norm(a.norm, a.width);
+  const RowPrologue<kNormThreads> prologue(a.norm, a.width, false);
   await_inputs();
   const size_t first = static_cast<size_t>(block_x()) * a.width;
   if (a.residual != nullptr) {
@@ -31,7 +34,7 @@ KERNEL(kNormThreads) rms_norm(RmsArguments a) {
                                      [&](int i, const Quad& sum) { reinterpret_cast<Quad*>(a.sum + first)[i] = sum; });
   }
   const float* x = (a.residual != nullptr ? a.sum : a.in) + first;
-  NormedRow(x, a.width, a.norm, shared_memory<NormReducer>()).store(a.out, first);
+  prologue.apply(x, shared_memory<NormPartials>(), a.out, first);
 }
 
 struct RmsNormKernel {
@@ -49,7 +52,7 @@ struct RmsNormKernel {
 
   static void launch(const FusedAddRmsNorm& op, const GpuCall& call) {
     const int width = (*call.program)[op.norm.weight].rows();
-    call.stream->launch(rms_norm, {{call.rows * (width_of(call, op.in) / width)}, kNormThreads, sizeof(NormReducer)},
+    call.stream->launch(rms_norm, {{call.rows * (width_of(call, op.in) / width)}, kNormThreads, sizeof(NormPartials)},
                         {call.address<float>(op.in), call.address<float>(op.residual), call.address<float>(op.sum),
                          arguments_of(call, op.norm), width, destination(call, op.out)});
   }
@@ -68,8 +71,7 @@ struct QuantizeArguments {
 KERNEL(kNormThreads) quantize_rows(QuantizeArguments a) {
   await_inputs();
   const size_t first = static_cast<size_t>(block_x()) * a.width;
-  auto& reducer = shared_memory<NormReducer>();
-  NormedRow(a.in + first, a.width, {}, reducer).store_quantized(reducer, a.out, first);
+  RowPrologue<kNormThreads>({}, a.width, true).apply(a.in + first, shared_memory<NormPartials>(), a.out, first);
 }
 
 struct QuantizeRowsKernel {
@@ -79,7 +81,7 @@ struct QuantizeRowsKernel {
   static bool accepts(const QuantizeRows& op, const Site& site) { return width_of(site, op.in) % 4 == 0; }
 
   static void launch(const QuantizeRows& op, const GpuCall& call) {
-    call.stream->launch(quantize_rows, {{call.rows}, kNormThreads, sizeof(NormReducer)},
+    call.stream->launch(quantize_rows, {{call.rows}, kNormThreads, sizeof(NormPartials)},
                         {call.address<float>(op.in), width_of(call, op.in), destination(call, op.out)});
   }
 };
@@ -100,7 +102,7 @@ KERNEL(kNormThreads) layer_norm(LayerArguments a) {
   const auto mean_of = [&](auto term) {
     float total = 0;
     for_each_loaded<kNormThreads, 8>(a.width, load, [&](int, float x) { total += term(x); });
-    return shared_memory<NormReducer>().reduce<kNormThreads>(total, Sum()) / static_cast<float>(a.width);
+    return shared_memory<NormReducer>().reduce(total, Sum()) / static_cast<float>(a.width);
   };
   const float mean = mean_of([](float x) { return x; });
   const float scale = 1 / sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + a.epsilon);

@@ -7,8 +7,9 @@
 
 namespace lanefold::gpu {
 
-constexpr int kNormThreads = 128;
-using NormReducer = BlockReducer<512>;  // the largest block that has a prologue
+/// Whatever a block's size, a row's squares are added up as if by this many threads, which take its quads in turn.
+constexpr int kNormAdders = 512;
+constexpr int kNormGroups = kNormAdders / kGroupLanes;
 
 struct NormArguments {
   const float* weight;  // null for no norm
@@ -20,71 +21,124 @@ inline NormArguments arguments_of(const Call& call, const Norm& norm) {
   return {call.vector(norm.weight), norm.epsilon, norm.offset};
 }
 
-/// Brings the weight into the cache while the kernel before is still running.
-DEVICE void prefetch_norm(const NormArguments& norm, int width) {
-  for (int i = thread_index() * 32; i < width; i += kNormThreads * 32) prefetch(norm.weight + i);
-}
+/// Shared memory. A barrier must lie between two rows that use it.
+struct NormPartials {
+  float squares[kNormGroups];
+  float largest[kNormGroups];
+};
 
-/// A row after its norm, if it has one, for a whole block of kThreads. `width` is a multiple of 4. However many threads
-/// there are, the first kNormThreads add up the squares: thread t those of the quads t, t + 128, ...
-template <int kThreads = kNormThreads>
-class NormedRow {
+/// A norm, if there is one, and then BitNet's rounding, if asked for, by a whole block of kThreads. The start of a row
+/// stays in registers between the two passes, which for most rows is all of it.
+template <int kThreads>
+class RowPrologue {
  public:
-  DEVICE NormedRow(const float* x, int width, const NormArguments& norm, NormReducer& reducer)
-      : x_(x), quads_(width / 4), norm_(norm) {
-    if (norm.weight == nullptr) return;
-    float squares = 0;
-    for_each_loaded<kNormThreads, 8>(
-        thread_index() < kNormThreads ? quads_ : 0, [&](int i) { return load_quad(x + 4 * i); },
-        [&](int, const Quad& quad) {
-          UNROLL
-          for (const float number : quad.at) squares = fmaf(number, number, squares);
-        });
-    scale_ = 1 / sqrtf(reducer.reduce<kNormThreads>(squares, Sum()) / static_cast<float>(width) + norm.epsilon);
+  /// Reads only weights, so it may precede await_inputs(). `width` is a multiple of 4.
+  DEVICE RowPrologue(const NormArguments& norm, int width, bool quantizes)
+      : norm_(norm), width_(width), per_number_(1 / static_cast<float>(width)), quantizes_(quantizes) {
+    UNROLL
+    for (int j = 0; j < kHeld; ++j) weights_[j] = load(norm.weight, j);
   }
+
+  DEVICE bool does_anything() const { return quantizes_ || norm_.weight != nullptr; }
 
   /// Writes to `out` from `first` on.
-  DEVICE void store(Destination out, size_t first) const {
-    for_each_quad([&](int i, const Quad& quad) { out.store(first + 4 * i, quad); });
-  }
+  DEVICE void apply(const float* x, NormPartials& partials, Destination out, size_t first) const {
+    Quad held[kHeld];
+    UNROLL
+    for (int j = 0; j < kHeld; ++j) held[j] = load(x, j);
+    float squares[kAdders] = {};
+    float largest = 0;
+    const auto measure = [&](float& sum, const Quad& quad, const Quad& weight) {
+      const Quad product = weighted(quad, weight);
+      UNROLL
+      for (int i = 0; i < 4; ++i) {
+        sum = fmaf(quad.at[i], quad.at[i], sum);
+        largest = fmaxf(largest, fabsf(product.at[i]));
+      }
+      return product;
+    };
+    UNROLL
+    for (int j = 0; j < kHeld; ++j) {
+      if (column(j) >= width_) break;
+      held[j] = measure(squares[j % kAdders], held[j], weights_[j]);
+    }
+    NO_UNROLL
+    for (int turn = kHeld; column(turn) < width_; turn += kAdders) {
+      UNROLL
+      for (int j = 0; j < kAdders; ++j) measure(squares[j], load(x, turn + j), load(norm_.weight, turn + j));
+    }
 
-  /// The same, after QuantizeRows.
-  DEVICE void store_quantized(NormReducer& reducer, Destination out, size_t first) const {
-    float largest = kLeastRowMagnitude;
-    for_each_quad([&](int, const Quad& quad) {
+    const Factors factors = pool(squares, largest, partials);
+    const auto store = [&](int turn, Quad quad) {
       UNROLL
-      for (const float number : quad.at) largest = fmaxf(largest, fabsf(number));
-    });
-    const float factor = 127 / reducer.reduce<kThreads>(largest, Max());
-    const float step = 1 / factor;
-    for_each_quad([&](int i, Quad quad) {
-      UNROLL
-      for (float& number : quad.at) number = rintf(number * factor) * step;
-      out.store(first + 4 * i, quad);
-    });
+      for (float& number : quad.at) number *= factors.scale;
+      if (quantizes_) {
+        UNROLL
+        for (float& number : quad.at) number = rintf(number * factors.to_codes) * factors.from_codes;
+      }
+      out.store(first + column(turn), quad);
+    };
+    UNROLL
+    for (int j = 0; j < kHeld; ++j) {
+      if (column(j) >= width_) return;
+      store(j, held[j]);
+    }
+    NO_UNROLL
+    for (int turn = kHeld; column(turn) < width_; ++turn)
+      store(turn, weighted(load(x, turn), load(norm_.weight, turn)));
   }
 
  private:
-  template <class Use>
-  DEVICE void for_each_quad(Use use) const {
-    struct Inputs {
-      Quad x;
-      Quad weight;
-    };
-    const bool norms = norm_.weight != nullptr;
-    for_each_loaded<kThreads, divide_up(1024, kThreads)>(
-        quads_, [&](int i) { return Inputs{load_quad(x_ + 4 * i), load_quad((norms ? norm_.weight : x_) + 4 * i)}; },
-        [&](int i, Inputs in) {
-          UNROLL
-          for (int j = 0; j < 4; ++j) in.x.at[j] = in.x.at[j] * scale_ * (norms ? in.weight.at[j] + norm_.offset : 1);
-          use(i, in.x);
-        });
+  static constexpr int kAdders = kNormAdders / kThreads;  // that one thread stands for
+  static constexpr int kHeld = kAdders > 1 ? 8 : 4;       // quads
+
+  struct Factors {
+    float scale = 1;
+    float to_codes = 1;
+    float from_codes = 1;
+  };
+
+  DEVICE static int column(int turn) { return 4 * (turn * kThreads + thread_index()); }
+
+  DEVICE Quad load(const float* row, int turn) const {
+    return row != nullptr && column(turn) < width_ ? load_quad(row + column(turn)) : Quad{};
   }
 
-  const float* x_;
-  int quads_;
+  DEVICE Quad weighted(Quad quad, const Quad& weight) const {
+    const float offset = norm_.weight != nullptr ? norm_.offset : 1;
+    UNROLL
+    for (int i = 0; i < 4; ++i) quad.at[i] *= weight.at[i] + offset;
+    return quad;
+  }
+
+  /// Rounding keeps the order of numbers, so the largest can be found before the norm's scale is known.
+  DEVICE Factors pool(const float (&squares)[kAdders], float largest, NormPartials& partials) const {
+    largest = across_lanes(largest, Max());
+    UNROLL
+    for (int j = 0; j < kAdders; ++j) {
+      const int adder = j * kThreads + thread_index();
+      const float sum = across_lanes(squares[j], Sum());
+      if (adder % kGroupLanes != 0) continue;
+      partials.squares[adder / kGroupLanes] = sum;
+      partials.largest[adder / kGroupLanes] = largest;
+    }
+    sync_block();
+    const float total = across_lanes<kNormGroups>(partials.squares[thread_index() % kNormGroups], Sum());
+    largest = across_lanes<kNormGroups>(partials.largest[thread_index() % kNormGroups], Max());
+    Factors factors;
+    if (norm_.weight != nullptr) factors.scale = fast_reciprocal_root(fmaf(total, per_number_, norm_.epsilon));
+    if (quantizes_) {
+      factors.to_codes = 127 / fmaxf(largest * factors.scale, kLeastRowMagnitude);
+      factors.from_codes = fast_divide(1, factors.to_codes);
+    }
+    return factors;
+  }
+
   NormArguments norm_;
-  float scale_ = 1;
+  int width_;
+  float per_number_;
+  bool quantizes_;
+  Quad weights_[kHeld];
 };
 
 }  // namespace lanefold::gpu

@@ -6,7 +6,7 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kPackThreads = 128;
 
 struct alignas(16) Chunk {
   uint16_t at[8];
@@ -48,10 +48,10 @@ struct PackArguments {
 };
 
 template <class Source>
-KERNEL(kThreads) pack_row(PackArguments<Source> a) {
+KERNEL(kPackThreads) pack_row(PackArguments<Source> a) {
   await_inputs();
   const int depth = round_up(a.columns, kDepthUnit);
-  for (int column = thread_index() * 8; column < depth; column += kThreads * 8) {
+  for (int column = thread_index() * 8; column < depth; column += kPackThreads * 8) {
     const Chunk chunk = block_x() < a.rows && column < a.columns ? a.source(block_x(), column, a.columns) : Chunk{};
     UNROLL
     for (int j = 0; j < 8; ++j) a.packed[packed_index(a.first_row + block_x(), column + j, depth)] = chunk.at[j];
@@ -61,7 +61,7 @@ KERNEL(kThreads) pack_row(PackArguments<Source> a) {
 template <class Source>
 void pack_rows(Stream& stream, const Weight& weight, int first, int count, const Source& source, std::byte* to) {
   const int padding = first + count == weight.rows() ? round_up(weight.rows(), kTileSide) - weight.rows() : 0;
-  stream.launch(pack_row<Source>, {{count + padding}, kThreads},
+  stream.launch(pack_row<Source>, {{count + padding}, kPackThreads},
                 {source, first, count, weight.columns, reinterpret_cast<uint16_t*>(to)});
 }
 

@@ -1,8 +1,11 @@
 // The quantised linear for a few rows, where the only cost should be reading the weights.
 //
-// A block brings in the input once. Its waves are the four segments of two strips, and each goes on through a few more
-// strips of the same format, with no barrier. A wave streams its slabs through a ring of its own, which is filled
-// before the previous kernel has ended. The sums wait in shared memory for one epilogue at the end.
+// A block takes neighbouring strips of one format, and brings in the input once. Each wave takes a run of those strips'
+// segments, which lie one after another in memory, and streams it through a ring of its own, with no barrier. The rings
+// are filled, and what follows is on its way to the cache, before the previous kernel has ended. The sums wait in shared
+// memory for one epilogue at the end.
+
+#include <bit>
 
 #include "backends/gpu/kernels/decode_input.h"
 #include "backends/gpu/kernels/quantized_linear.h"
@@ -11,145 +14,229 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kMaxRows = 8;
-constexpr int kStrips = 2;  // at a time
-constexpr int kMaxTurns = 8;
-constexpr int kWaves = kStrips * kSegments;
-constexpr int kThreads = kWaves * kWaveLanes;
-constexpr int kShortRing = kCopiesOverlap ? 4 : 1;
-constexpr int kLongRing = kCopiesOverlap ? 8 : 1;
-constexpr int kRingsOffset = round_up<int>(sizeof(NormReducer), 128);
+constexpr int kDecodeThreads = kNormAdders;
+constexpr int kStages = kCopiesOverlap ? 4 : 1;
+constexpr int kRingsOffset = round_up<int>(sizeof(NormPartials), 128);
+/// That all waves together ask of the cache beyond their rings, which keeps memory busy between one kernel and the next.
+constexpr int kBytesAhead = 8 << 20;
 
-/// How the strips are shared out, and where things lie in a block's shared memory after its reducer.
+/// Where things lie in a block's shared memory, after the norm's partial sums.
 struct Arrangement {
-  int turns;
-  int stages;
+  int matrices;  // 2 if gated
+  int strips;    // of each matrix, at most
+  int waves;     // that multiply
   int slab_pitch;
   int rows;
 
-  LANEFOLD_PORTABLE int block_strips() const { return kStrips * turns; }
-  LANEFOLD_PORTABLE int ring_bytes() const { return stages * slab_pitch; }
-  LANEFOLD_PORTABLE int sum_pitch() const { return block_strips() * kTileSide + 4; }  // the 4 shifts the banks
-  LANEFOLD_PORTABLE int sums_offset() const { return kRingsOffset + kWaves * ring_bytes(); }
-  LANEFOLD_PORTABLE int input_offset() const { return sums_offset() + kSegments * rows * sum_pitch() * 4; }
+  LANEFOLD_PORTABLE int ring_bytes() const { return kStages * slab_pitch; }
+  LANEFOLD_PORTABLE int sum_pitch() const { return matrices * strips * kSegments * kTileSide + 4; }  // 4 shifts banks
+  LANEFOLD_PORTABLE int sums_offset() const { return kRingsOffset + waves * ring_bytes(); }
+  LANEFOLD_PORTABLE int input_offset() const { return sums_offset() + rows * sum_pitch() * 4; }
   size_t bytes(int inputs) const { return input_offset() + InputRows::bytes(rows, inputs); }
+};
+
+struct Run {
+  int first;
+  int count;
+};
+
+/// Runs that follow each other from `first`. The first `longer` of them have one more than `count`.
+struct Runs {
+  int first = 0;
+  int count = 0;
+  int longer = 0;
+
+  LANEFOLD_PORTABLE static Runs of(Run whole, int parts) { return {whole.first, whole.count / parts, whole.count % parts}; }
+  DEVICE Run at(int part) const {
+    return {first + part * count + std::min(part, longer), count + (part < longer ? 1 : 0)};
+  }
+};
+
+/// The blocks that share out one band's strips. A gated linear's blocks take the same strips of both matrices.
+struct BandShare {
+  int first_block = INT32_MAX;
+  Runs strips;
 };
 
 struct DecodeArguments {
   QuantizedArguments product;
   Arrangement arrangement;
-  int first_blocks[kMaxBands];  // of each band, so that no block has two; a gated linear counts as one
+  BandShare shares[kMaxBands];
+  int slabs_ahead;
+  int column_bits;  // that count a block's outputs
   bool quantizes_input;
 };
 
-struct StripRange {
-  int first;
-  int end;
-};
-
-DEVICE StripRange strips_of_block(const DecodeArguments& d) {
-  const QuantizedArguments& a = d.product;
-  const int count = d.arrangement.block_strips();
-  int first = 0;
-  int end = a.linear.strips();
+DEVICE int band_of_block(const DecodeArguments& d) {
+  int band = -1;
   UNROLL
-  for (int band = 0; band < kMaxBands; ++band) {
-    if (block_x() >= d.first_blocks[band]) {
-      first = a.band_starts[band] + (block_x() - d.first_blocks[band]) * count;
-    } else if (d.first_blocks[band] != INT32_MAX) {
-      end = std::min(end, a.band_starts[band]);
-    }
-  }
-  return {first, std::min(end, first + count)};
+  for (const BandShare& share : d.shares) band += block_x() >= share.first_block ? 1 : 0;
+  return band;
 }
 
-/// Copies a wave's slabs, one a call: the same segment of strip after strip.
-class SlabFeed {
+/// A wave's slabs on their way through its ring. The first filling is awaited along with the input.
+class SlabRing {
  public:
-  /// `gap` is the bytes from the end of one segment to the start of the next.
-  DEVICE SlabFeed(const std::byte* first, int segment_slabs, int turns, int gap)
-      : from_(first), segment_slabs_(segment_slabs), gap_(gap), left_(segment_slabs * turns), in_turn_(segment_slabs) {}
+  DEVICE SlabRing(std::byte* ring, const std::byte* first, int slabs, int slab_bytes, int slabs_ahead)
+      : ring_(ring), from_(first + kStages * slab_bytes), left_(slabs - kStages), ahead_(slabs_ahead) {
+    const int filled = std::min(slabs, int{kStages}) * slab_bytes;
+    NO_UNROLL
+    for (int i = lane_index() * 16; i < filled; i += kWaveLanes * 16) stream_async(ring + i, first + i);
+    if (lane_index() == 0 && left_ > 0 && ahead_ > 0) prefetch_bytes(from_, std::min(left_, ahead_) * slab_bytes);
+  }
 
-  DEVICE void fetch(std::byte* to, int bytes) {
-    fetch_slab(to, from_, bytes, left_-- > 0);
+  DEVICE const std::byte* oldest() const {
+    await_copies<kStages - 1>();
+    sync_wave();
+    return ring_ + place_;
+  }
+
+  /// The size is given anew since it may be a constant here.
+  DEVICE void replace_oldest(int slab_bytes) {
+    sync_wave();
+    if (lane_index() == 0 && left_ > ahead_) prefetch_bytes(from_ + ahead_ * slab_bytes, slab_bytes);
+    fetch_slab(ring_ + place_, from_, slab_bytes, left_-- > 0);
     commit_copies();
-    const bool turns = --in_turn_ == 0;
-    from_ += bytes + (turns ? gap_ : 0);
-    in_turn_ = turns ? segment_slabs_ : in_turn_;
+    from_ += slab_bytes;
+    place_ = place_ == (kStages - 1) * slab_bytes ? 0 : place_ + slab_bytes;
   }
 
  private:
+  std::byte* ring_;
   const std::byte* from_;
-  int segment_slabs_;
-  int gap_;
   int left_;
-  int in_turn_;
+  int ahead_;
+  int place_ = 0;
 };
 
-/// Two blocks may run on a multiprocessor while one of the next kernel's waits there.
+/// The sums of a block's segments, in shared memory.
+class SegmentSums {
+ public:
+  DEVICE SegmentSums(std::byte* memory, const Arrangement& plan)
+      : numbers_(reinterpret_cast<float*>(memory + plan.sums_offset())), plan_(plan) {}
+
+  DEVICE void put(int matrix, int segment, const Sums& sums, int rows) const {
+    UNROLL
+    for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) {
+      if (FragmentLayout::column(0, i) < kMaxRows && sum_column(i) < rows)
+        at(sum_column(i), matrix, segment)[sum_row(i)] = sums.at[i];
+    }
+  }
+
+  DEVICE float total(int row, int matrix, int column) const {
+    const float* first = at(row, matrix, column / kTileSide * kSegments) + column % kTileSide;
+    float total = 0;
+    UNROLL
+    for (int segment = 0; segment < kSegments; ++segment) total += first[segment * kTileSide];
+    return total;
+  }
+
+ private:
+  DEVICE float* at(int row, int matrix, int segment) const {
+    return numbers_ + row * plan_.sum_pitch() + (matrix * plan_.strips * kSegments + segment) * kTileSide;
+  }
+
+  float* numbers_;
+  const Arrangement& plan_;
+};
+
+/// A thread's part of the epilogue, which is one output in every few rows. All that it must load comes early.
+class Finisher {
+ public:
+  /// Reads only weights.
+  DEVICE Finisher(const LinearArguments& a, Run strips, int column_bits)
+      : a_(a), column_(thread_index() & ((1 << column_bits) - 1)), output_(strips.first * kTileSide + column_),
+        row_(column_ < strips.count * kTileSide && output_ < a.outputs ? thread_index() >> column_bits : kMaxRows),
+        row_step_(kDecodeThreads >> column_bits),
+        epilogue_{load(a.row_scales, 0, 1), load(a.bias), load(a.up_row_scales, 0, 1), load(a.up_bias)} {}
+
+  DEVICE void load_residual() { residual_ = load(a_.residual, row_); }
+
+  DEVICE void finish(const SegmentSums& sums) {
+    NO_UNROLL
+    for (; row_ < a_.rows; row_ += row_step_, load_residual()) {
+      const float up = a_.up != nullptr ? sums.total(row_, 1, column_) : 0;
+      a_.out.store(index(row_), residual_ + epilogue_(a_, sums.total(row_, 0, column_), up));
+    }
+  }
+
+ private:
+  DEVICE int index(int row) const { return row * a_.outputs + output_; }
+  DEVICE float load(const float* array, int row = 0, float if_null = 0) const {
+    return array != nullptr && row_ < a_.rows ? array[index(row)] : if_null;
+  }
+
+  const LinearArguments& a_;
+  int column_;
+  int output_;
+  int row_;
+  int row_step_;
+  Epilogue epilogue_;
+  float residual_ = 0;
+};
+
+/// A block may run on a multiprocessor while one of the next kernel's waits there.
 template <DType kType>
-SHARING_KERNEL(kThreads, 3)
+SHARING_KERNEL(kDecodeThreads, 2)
 quantized_decode(DecodeArguments d) {
   const QuantizedArguments& a = d.product;
   const Arrangement& plan = d.arrangement;
+  const RowPrologue<kDecodeThreads> prologue(a.linear.norm, a.linear.inputs, d.quantizes_input);
   std::byte* const memory = &shared_memory<std::byte>();
-  const StripRange strips = strips_of_block(d);
-  const int own = wave_index() % kStrips;
-  const int segment = wave_index() / kStrips;
-  const int turns = divide_up(strips.end - strips.first - own, kStrips);
-  const int first_slab = a.segment_start(segment);
-  const int slabs = a.segment_start(segment + 1) - first_slab;
-  const Slabs strip = a.strip(strips.first + own);
-  const int slab_bytes = strip.format.bytes;
-  const int turn_slabs = a.slabs * (a.linear.up != nullptr ? 1 : kStrips);
+  const int band = band_of_block(d);
+  const Run strips = d.shares[band].strips.at(block_x() - d.shares[band].first_block);
+  Finisher finisher(a.linear, strips, d.column_bits);
 
-  std::byte* const ring = memory + kRingsOffset + wave_index() * plan.ring_bytes();
-  SlabFeed feed(strip.first + first_slab * slab_bytes, slabs, turns, (turn_slabs - slabs) * slab_bytes);
-  if (a.linear.norm.weight != nullptr) prefetch_norm(a.linear.norm, a.linear.inputs);
-  for (int place = 0; place < plan.ring_bytes(); place += plan.slab_pitch) feed.fetch(ring + place, slab_bytes);
-  await_inputs();
-  const InputRows x(memory + plan.input_offset(), a.linear);
-  x.load<kThreads>(a.linear, kType, d.quantizes_input, shared_memory<NormReducer>());
-
-  const auto sums_of = [&](int part, int token) {
-    return reinterpret_cast<float*>(memory + plan.sums_offset()) + (part * plan.rows + token) * plan.sum_pitch();
+  const int wave = same_in_wave(wave_index());
+  const int gated = plan.matrices - 1;
+  const int matrix = wave & gated;
+  const Run segments =
+      wave < plan.waves ? Runs::of({0, strips.count * kSegments}, plan.waves >> gated).at(wave >> gated) : Run{};
+  const auto slab_of = [&](unsigned segment) {
+    return static_cast<int>(segment / kSegments) * a.slabs + a.segment_start(static_cast<int>(segment % kSegments));
   };
-  specialize(strip.format, [&](const SlabFormat format) INLINED {
+  const Slabs& source = a.bands[band + matrix];
+  const size_t first_slab = static_cast<size_t>(strips.first - d.shares[band].strips.first) * a.slabs + slab_of(segments.first);
+  SlabRing ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
+                slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes, d.slabs_ahead);
+
+  await_inputs();
+  finisher.load_residual();
+  const InputRows x(memory + plan.input_offset(), a.linear);
+  x.load(a.linear, kType, prologue, shared_memory<NormPartials>());
+  const SegmentSums block_sums(memory, plan);
+  specialize(source.format, [&](const SlabFormat format) INLINED {
     SlabReader<kType> reader(format);
-    for (int turn = 0, place = 0; turn < turns; ++turn) {
+    for (int segment = segments.first; segment < segments.first + segments.count; ++segment) {
       Sums sums;
-      for (int column = first_slab * kSlabColumns; column < (first_slab + slabs) * kSlabColumns;
-           column += kSlabColumns) {
-        plan.stages == kLongRing ? await_copies<kLongRing - 1>() : await_copies<kShortRing - 1>();
-        sync_wave();
-        reader.for_each_tile(ring + place, [&](int tile, const Left& weights) {
-          multiply_add_narrow<kType>(sums, weights, x, column + tile * kTileSide);
+      NO_UNROLL
+      for (int slab = a.segment_start(segment % kSegments); slab < a.segment_start(segment % kSegments + 1); ++slab) {
+        reader.for_each_tile(ring.oldest(), [&](int tile, const Left& weights) {
+          multiply_add_narrow<kType>(sums, weights, x, slab * kSlabColumns + tile * kTileSide);
         });
-        sync_wave();
-        feed.fetch(ring + place, format.bytes);
-        place = place + plan.slab_pitch == plan.ring_bytes() ? 0 : place + plan.slab_pitch;
+        ring.replace_oldest(format.bytes);
       }
-      UNROLL
-      for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) {
-        if (sum_column(i) >= std::min(a.linear.rows, int{kMaxRows})) continue;
-        sums_of(segment, sum_column(i))[(turn * kStrips + own) * kTileSide + sum_row(i)] = sums.at[i];
-      }
+      block_sums.put(matrix, segment, sums, a.linear.rows);
     }
   });
   sync_block();
-  const auto total = [&](int token, int place) {
-    return sum_of_quads<kSegments>([&](int part) { return load_quad(sums_of(part, token) + place); });
-  };
-  finish_products<kThreads, kStrips * kMaxTurns, kMaxRows>(a.linear, strips.first, 0, total, strips.end - strips.first);
+  finisher.finish(block_sums);
 }
 
 Arrangement arrange(const Site& site, const FusedLinear& op) {
-  const int units = site.device->units;
-  const int pairs = divide_up(strips_of(site, op), kStrips);
-  int blocks = units * (kCopiesOverlap ? 2 : 8);  // without a ring, only other blocks can keep loads in flight
-  Arrangement plan{std::min(divide_up(pairs, blocks), kMaxTurns), kLongRing, slab_pitch_of(site, op), site.bucket.rows};
-  // Half of a multiprocessor's shared memory is left to the next kernel.
-  const size_t wanted = plan.bytes(width_of(site, op.in)) * (pairs > units ? 2 : 1);
-  if (std::cmp_greater(2 * wanted, site.device->shared_memory_bytes)) plan.stages = kShortRing;
+  const int matrices = given(op.up.weight) ? 2 : 1;
+  const int strips = strips_of(site, op) / matrices;
+  const int units = site.device->units * (kCopiesOverlap ? 1 : 4);  // without a ring, more blocks keep loads in flight
+  const int most_strips = kDecodeThreads / kTileSide / matrices / divide_up(site.bucket.rows, 4);
+  const int blocks = round_up(divide_up(strips, most_strips), units);
+  Arrangement plan{matrices, divide_up(strips, blocks), 0, slab_pitch_of(site, op), site.bucket.rows};
+  plan.waves = std::min(kDecodeThreads / site.device->wave_lanes, matrices * plan.strips * kSegments);
+  // Half of a multiprocessor's shared memory is left to the next kernel, where that leaves enough waves.
+  const auto exceeds = [&](int limit) { return std::cmp_greater(plan.bytes(width_of(site, op.in)), limit); };
+  const int room = site.device->shared_memory_bytes;
+  while ((plan.waves > 8 && site.bucket.rows <= kMaxNormedRows && exceeds(room / 2 - 1024)) ||
+         (plan.waves > 4 && exceeds(room)))
+    plan.waves -= 4;
   return plan;
 }
 
@@ -165,20 +252,22 @@ struct DecodeKernel {
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
-    DecodeArguments d{quantized_arguments_of(call, op), arrange(call, op), {}, quantizes_input};
-    const LinearArguments& linear = d.product.linear;
+    const Arrangement plan = arrange(call, op);
+    DecodeArguments d{quantized_arguments_of(call, op), plan, {}, 0, static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U)), quantizes_input};
+    const int strips = strips_of(call, op) / plan.matrices;
     const auto start_of = [&](int band) {
-      const bool absent = band == kMaxBands || (band > 0 && linear.up != nullptr);
-      return absent ? linear.strips() : std::min(d.product.band_starts[band], linear.strips());
+      const bool absent = band == kMaxBands || (band > 0 && plan.matrices > 1);
+      return absent ? strips : std::min(d.product.band_starts[band], strips);
     };
     int blocks = 0;
-    for (int band = 0; band < kMaxBands; ++band) {
-      const int strips = start_of(band + 1) - start_of(band);
-      d.first_blocks[band] = strips > 0 ? blocks : INT32_MAX;
-      blocks += divide_up(strips, d.arrangement.block_strips());
+    for (int band = 0; start_of(band) < strips; ++band) {
+      const int count = start_of(band + 1) - start_of(band);
+      const int own_blocks = divide_up(count, plan.strips);
+      d.shares[band] = {std::exchange(blocks, blocks + own_blocks), Runs::of({start_of(band), count}, own_blocks)};
     }
+    d.slabs_ahead = kBytesAhead / (blocks * plan.waves * plan.slab_pitch);
     call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
-                        {{blocks}, threads_in(call, kWaves), d.arrangement.bytes(linear.inputs)}, d);
+                        {{blocks}, kDecodeThreads, plan.bytes(d.product.linear.inputs)}, d);
   }
 };
 

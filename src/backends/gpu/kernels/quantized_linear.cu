@@ -3,14 +3,14 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kAddThreads = 128;
 constexpr int kTokens = 4;  // which gives each thread one quad
 
-KERNEL(kThreads) add_segments(QuantizedArguments a) {
+KERNEL(kAddThreads) add_segments(QuantizedArguments a) {
   await_inputs();
   const int first_strip = block_y() * kBlockStrips;
   const int first_row = block_x() * kTokens;
-  finish_products<kThreads, kBlockStrips, kTokens>(a.linear, first_strip, first_row, [&](int token, int place) {
+  finish_products<kAddThreads, kBlockStrips, kTokens>(a.linear, first_strip, first_row, [&](int token, int place) {
     return sum_of_quads<kSegments>(
         [&](int segment) { return load_quad(a.segment_sum(segment, first_row + token, first_strip) + place); });
   });
@@ -61,7 +61,7 @@ void BlockGrid::run(const GpuCall& call, QuantizedArguments a,
   const int strip_blocks = divide_up(strips_, kBlockStrips);
   if (splits_) a.segment_sums = reinterpret_cast<float*>(call.scratch);
   launch(a, {divide_up(call.rows, tokens_), strip_blocks, splits_ ? kSegments : 1});
-  if (splits_) call.stream->launch(add_segments, {{divide_up(call.rows, kTokens), strip_blocks}, kThreads}, a);
+  if (splits_) call.stream->launch(add_segments, {{divide_up(call.rows, kTokens), strip_blocks}, kAddThreads}, a);
 }
 
 }  // namespace lanefold::gpu

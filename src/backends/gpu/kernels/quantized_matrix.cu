@@ -9,7 +9,7 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kPackThreads = 128;
 constexpr unsigned kUnpackingThreads = 8;  // enough to keep the bus busy
 
 /// Unpacked rows in pinned host memory, with SeededCodes' members. Each is its codes, padded to whole slabs, and then
@@ -70,7 +70,7 @@ struct SlabCodes {
 };
 
 DEVICE void pack_plane(const SlabCodes& codes, Plane plane, int lowest_bit, uint32_t* to) {
-  for (int i = thread_index(); i < kHolders * plane.words(); i += kThreads) {
+  for (int i = thread_index(); i < kHolders * plane.words(); i += kPackThreads) {
     const int holder = i % kHolders;
     uint32_t word = 0;
     for (int j = 0; j < 2 * plane.word_pairs(); ++j) {
@@ -110,7 +110,7 @@ DEVICE void pack_factors(const PackArguments<Source>& a, bool offsets, std::byte
 }
 
 template <class Source>
-KERNEL(kThreads) pack_slab(PackArguments<Source> a) {
+KERNEL(kPackThreads) pack_slab(PackArguments<Source> a) {
   await_inputs();
   auto& codes = shared_memory<SlabCodes>();
   const int row = block_x() * kTileSide + thread_index() / kSlabTiles;
@@ -162,7 +162,7 @@ class Packer {
     float* row_scales = nullptr;
     if (matrix_.row_scales_offset) row_scales = reinterpret_cast<float*>(to_ + *matrix_.row_scales_offset) + first;
     backend_.stream().launch(pack_slab<Source>,
-                             {{divide_up(count, kTileSide), matrix_.slabs}, kThreads, sizeof(SlabCodes)},
+                             {{divide_up(count, kTileSide), matrix_.slabs}, kPackThreads, sizeof(SlabCodes)},
                              {source, format, band.scheme.group, count, weight_.columns,
                               to_ + band.offset + slabs_before * format.bytes, row_scales});
   }

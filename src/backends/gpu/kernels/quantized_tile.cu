@@ -6,11 +6,11 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = kBlockStrips * kWaveLanes;
+constexpr int kTileThreads = kBlockStrips * kWaveLanes;
 
 /// As many as fit with the largest slabs.
 template <int kTokens>
-constexpr int kStages = !kCopiesOverlap ? 1
+constexpr int kTileStages = !kCopiesOverlap ? 1
                         : kTokens == 32 ? 3
                                         : 2;
 
@@ -35,8 +35,8 @@ struct Stage {
     const int place = thread_index() % kRowChunks * 8;
     const int column = slab * kSlabColumns + place;
     UNROLL
-    for (int pass = 0; pass < kTokens * kRowChunks / kThreads; ++pass) {
-      const int token = (pass * kThreads + thread_index()) / kRowChunks;
+    for (int pass = 0; pass < kTokens * kRowChunks / kTileThreads; ++pass) {
+      const int token = (pass * kTileThreads + thread_index()) / kRowChunks;
       const size_t row = block_x() * kTokens + token;
       const bool present = std::cmp_less(row, a.rows) && column < a.inputs;
       copy_async(input[place / Tile::kColumns].at(token, place % Tile::kColumns),
@@ -46,7 +46,7 @@ struct Stage {
 };
 
 template <DType kType, int kTokens>
-KERNEL(kThreads) quantized_tile(QuantizedArguments a) {
+KERNEL(kTileThreads) quantized_tile(QuantizedArguments a) {
   constexpr int kTiles = kTokens / kTileSide;
   const Slabs strip = a.strip(block_y() * kBlockStrips + wave_index());
   const SlabRange range(a);
@@ -59,16 +59,16 @@ KERNEL(kThreads) quantized_tile(QuantizedArguments a) {
     if (slab < range.end) stage_at(index).fetch_input(a.linear, slab);
     commit_copies();
   };
-  for (int index = 0; index < kStages<kTokens>; ++index) fetch_weights(range.begin + index, index);
+  for (int index = 0; index < kTileStages<kTokens>; ++index) fetch_weights(range.begin + index, index);
   await_inputs();
-  for (int index = 0; index < kStages<kTokens>; ++index) fetch_input(range.begin + index, index);
+  for (int index = 0; index < kTileStages<kTokens>; ++index) fetch_input(range.begin + index, index);
 
   SlabReader<kType> reader(strip.format);
   Sums sums[kTiles];
   Sums totals[kTiles];
   for (int slab = range.begin, index = 0; slab < range.end;) {
     for (const int end = std::min(slab + a.segment_slabs(), range.end); slab < end; ++slab) {
-      await_copies<kStages<kTokens> - 1>();
+      await_copies<kTileStages<kTokens> - 1>();
       sync_block();
       Stage<kTokens>& stage = stage_at(index);
       reader.for_each_tile(stage.own_slab(a.slab_pitch), [&](int tile, const Left& weights) {
@@ -78,21 +78,21 @@ KERNEL(kThreads) quantized_tile(QuantizedArguments a) {
         }
       });
       sync_block();
-      fetch_weights(slab + kStages<kTokens>, index);
-      fetch_input(slab + kStages<kTokens>, index);
-      index = index + 1 == kStages<kTokens> ? 0 : index + 1;
+      fetch_weights(slab + kTileStages<kTokens>, index);
+      fetch_input(slab + kTileStages<kTokens>, index);
+      index = index + 1 == kTileStages<kTokens> ? 0 : index + 1;
     }
     end_segment(sums, totals);
   }
   finish_block(a, totals);
 }
 
-template <int kTokens, int kMaxRows>
+template <int kTokens, int kRowLimit>
 struct TileKernel {
   static constexpr const Layout* kLayout = &kSlabStrips;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
-    return !given(op.norm.weight) && site.bucket.rows <= kMaxRows;
+    return !given(op.norm.weight) && site.bucket.rows <= kRowLimit;
   }
 
   static size_t scratch_bytes(const FusedLinear& op, const Site& site) {
@@ -101,7 +101,7 @@ struct TileKernel {
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
     const QuantizedArguments arguments = quantized_arguments_of(call, op);
-    const size_t shared_bytes = std::max<size_t>(kStages<kTokens> * Stage<kTokens>::bytes(arguments.slab_pitch),
+    const size_t shared_bytes = std::max<size_t>(kTileStages<kTokens> * Stage<kTokens>::bytes(arguments.slab_pitch),
                                                  sizeof(Products<kBlockStrips, kTokens>));
     BlockGrid(call, op, kTokens).run(call, arguments, [&](const QuantizedArguments& a, Grid grid) {
       call.stream->launch(is_bf16(call) ? quantized_tile<DType::bf16, kTokens> : quantized_tile<DType::f16, kTokens>,

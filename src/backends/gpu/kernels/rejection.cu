@@ -8,15 +8,15 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kThreads = 512;
+constexpr int kFilterThreads = 512;
 
-struct Shared {
-  BlockReducer<kThreads> reducer;
+struct FilterShared {
+  BlockReducer<kFilterThreads> reducer;
   int listed;
   float least_kept;
 };
 
-struct Arguments {
+struct FilterArguments {
   BatchView batch;
   const float* logits;
   int width;
@@ -28,7 +28,7 @@ struct Arguments {
 
 template <class T, class Combine>
 DEVICE T across_block(T value, Combine combine) {
-  return shared_memory<Shared>().reducer.reduce(value, combine);
+  return shared_memory<FilterShared>().reducer.reduce(value, combine);
 }
 
 /// The k-th greatest of some ordered bits, or 0 if there are fewer. `count_from(bound)` counts this thread's that are
@@ -51,10 +51,10 @@ class RowScan {
     uint32_t own_top = 0;
     for_each([&](TokenId, float logit) { own_top = Max()(own_top, ordered_bits(logit)); });
     top_ = from_ordered_bits(across_block(own_top, Max()));
-    if (sampling.top_k <= 0 || sampling.top_k > kThreads) return;
+    if (sampling.top_k <= 0 || sampling.top_k > kFilterThreads) return;
 
     // At least k tokens reach the k-th of the threads' own maxima, and seldom many more.
-    int& listed = shared_memory<Shared>().listed;
+    int& listed = shared_memory<FilterShared>().listed;
     if (thread_index() == 0) listed = 0;
     const uint32_t floor = kth_greatest(sampling.top_k, [&](uint32_t bound) { return own_top >= bound ? 1 : 0; });
     for_each([&](TokenId token, float logit) {
@@ -101,7 +101,7 @@ class RowScan {
   template <class Use>
   DEVICE void for_each(Use use) const {
     const auto token_at = [&](int i) { return list_ != nullptr ? static_cast<TokenId>(list_[i]) : i; };
-    for_each_loaded<kThreads, 8>(
+    for_each_loaded<kFilterThreads, 8>(
         count_, [&](int i) { return logits_[token_at(i)]; }, [&](int i, float logit) { use(token_at(i), logit); });
   }
 
@@ -113,7 +113,7 @@ class RowScan {
   float top_ = 0;
 };
 
-KERNEL(kThreads) rejection_sample(Arguments a) {
+KERNEL(kFilterThreads) rejection_sample(FilterArguments a) {
   const size_t row = block_x();
   const Output output = a.batch.outputs[row];
   await_inputs();
@@ -132,7 +132,7 @@ DEVICE void sort_falling(uint32_t* keys, int size) {
   for (int run = 2; run <= size; run *= 2) {
     for (int gap = run / 2; gap > 0; gap /= 2) {
       sync_block();
-      for (int pair = thread_index(); pair < size / 2; pair += kThreads) {
+      for (int pair = thread_index(); pair < size / 2; pair += kFilterThreads) {
         const int i = 2 * pair - (pair & (gap - 1));
         const uint32_t first = keys[i];
         const uint32_t second = keys[i + gap];
@@ -163,7 +163,7 @@ DEVICE float least_kept(const uint32_t* sorted, int width, const Sampling& sampl
   return from_ordered_bits(sorted[i - 1]);
 }
 
-KERNEL(kThreads) sort_filter(Arguments a) {
+KERNEL(kFilterThreads) sort_filter(FilterArguments a) {
   await_inputs();
   const size_t row = block_x();
   const Sampling sampling = a.batch.outputs[row].sampling;
@@ -171,14 +171,14 @@ KERNEL(kThreads) sort_filter(Arguments a) {
   float least = -kInfinity;
   if (filters_anything(sampling)) {
     uint32_t* keys = a.scratch + row * a.scratch_width;
-    for (int i = thread_index(); i < a.scratch_width; i += kThreads)
+    for (int i = thread_index(); i < a.scratch_width; i += kFilterThreads)
       keys[i] = i < a.width ? ordered_bits(logits[i]) : 0;
     sort_falling(keys, a.scratch_width);
-    if (thread_index() == 0) shared_memory<Shared>().least_kept = least_kept(keys, a.width, sampling);
+    if (thread_index() == 0) shared_memory<FilterShared>().least_kept = least_kept(keys, a.width, sampling);
     sync_block();
-    least = shared_memory<Shared>().least_kept;
+    least = shared_memory<FilterShared>().least_kept;
   }
-  for (int i = thread_index(); i < a.width; i += kThreads) {
+  for (int i = thread_index(); i < a.width; i += kFilterThreads) {
     static_cast<float*>(a.out)[row * a.width + i] = logits[i] < least ? -kInfinity : logits[i];
   }
 }
@@ -187,7 +187,7 @@ int scratch_width(const Site& site, ValueId logits) {
   return static_cast<int>(std::bit_ceil<unsigned>(width_of(site, logits)));
 }
 
-template <class OpType, void (*kKernel)(Arguments)>
+template <class OpType, void (*kKernel)(FilterArguments)>
 struct RowKernel {
   static constexpr std::string_view kName = OpType::kName;
 
@@ -201,7 +201,7 @@ struct RowKernel {
 
   static void launch(const RejectionSample& op, const GpuCall& call) {
     call.stream->launch(
-        kKernel, {{call.rows}, kThreads, sizeof(Shared)},
+        kKernel, {{call.rows}, kFilterThreads, sizeof(FilterShared)},
         {call.batch, call.address<float>(op.logits), width_of(call, op.logits), call.address<TokenId>(op.candidates),
          call.address(op.out), reinterpret_cast<uint32_t*>(call.scratch), scratch_width(call, op.logits)});
   }

@@ -7,11 +7,11 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kBlockHeads = 4;
-constexpr int kThreads = kBlockHeads * kGroupLanes;
+constexpr int kRopeThreads = kBlockHeads * kGroupLanes;
 constexpr int kLanePairs = kMaxHeadSize / 2 / kGroupLanes;
 
 DEVICE int head_index() { return block_y() * kBlockHeads + thread_index() / kGroupLanes; }
-LaunchShape one_group_a_head(int rows, int heads) { return {{rows, divide_up(heads, kBlockHeads)}, kThreads}; }
+LaunchShape one_group_a_head(int rows, int heads) { return {{rows, divide_up(heads, kBlockHeads)}, kRopeThreads}; }
 
 struct RopeArguments {
   const float* frequencies;
@@ -102,7 +102,7 @@ struct FusedArguments {
   Destination queries;
 };
 
-KERNEL(kThreads) rope_qk_append(FusedArguments a) {
+KERNEL(kRopeThreads) rope_qk_append(FusedArguments a) {
   const Row row = a.rows[block_x()];
   const int size = a.cache.head_size;
   const int heads = a.query_heads + 2 * a.cache.heads;
@@ -151,7 +151,7 @@ struct RotateArguments {
   Destination out;
 };
 
-KERNEL(kThreads) rotate(RotateArguments a) {
+KERNEL(kRopeThreads) rotate(RotateArguments a) {
   HeadPairs pairs(a.head_size, a.rope, a.rows[block_x()].position);
   await_inputs();
   if (head_index() >= a.heads) return;
@@ -182,7 +182,7 @@ struct AppendArguments {
   DType type;
 };
 
-KERNEL(kThreads) kv_append(AppendArguments a) {
+KERNEL(kRopeThreads) kv_append(AppendArguments a) {
   await_inputs();
   const int slot = a.rows[block_x()].slot;
   const int head = head_index();

@@ -67,6 +67,7 @@ class SlabReader {
   /// Calls `use(tile, operand)` for each of the slab's tiles in order.
   template <class Use>
   DEVICE void for_each_tile(const std::byte* slab, Use use) {
+    if (format_.groups == 0 && format_.bits == 2) return expand_integers<2, false>(slab, use);
     read_factors(slab + format_.code_bytes(), scales_);
     if (format_.offsets) read_factors(slab + format_.code_bytes() + format_.scale_bytes(), offsets_);
 
@@ -135,7 +136,7 @@ class SlabReader {
   }
 
   /// `levels(pair)` counts this lane's pairs through the slab.
-  template <class PairLevels, class Use>
+  template <bool kScaled = true, class PairLevels, class Use>
   DEVICE void expand(PairLevels levels, Use use) const {
     UNROLL
     for (int tile = 0; tile < kSlabTiles; ++tile) {
@@ -143,21 +144,22 @@ class SlabReader {
       UNROLL
       for (int i = 0; i < kTilePairs; ++i) {
         const bool second = FragmentLayout::row(lane_index(), FragmentLayout::lane_row(2 * i)) >= kTwins;
-        operand.pairs[i] = multiply_add_halves<kType>(levels(tile * kTilePairs + i), spread_half(scales_[tile], second),
-                                                      spread_half(offsets_[tile], second));
+        uint32_t& pair = operand.pairs[i] = levels(tile * kTilePairs + i);
+        if constexpr (kScaled)
+          pair = multiply_add_halves<kType>(pair, spread_half(scales_[tile], second), spread_half(offsets_[tile], second));
       }
       use(tile, operand);
     }
   }
 
-  template <int kBits, class Use>
+  template <int kBits, bool kScaled = true, class Use>
   DEVICE void expand_integers(const std::byte* slab, Use use) const {
     constexpr int kWordPairs = Plane{kBits}.word_pairs();
     const auto words = read_plane<kBits>(slab);
     const auto levels = [&](int pair) {
       return Pairs::template integers<kBits>(words.at[pair / kWordPairs], pair % kWordPairs, minus_zero_);
     };
-    expand(levels, use);
+    expand<kScaled>(levels, use);
   }
 
   template <class Use>

@@ -19,10 +19,20 @@ DEVICE T pinned(T value) {
   return value;
 }
 
-/// For a value that every lane of the wave has, so that a branch on it is not compiled as if lanes could part ways.
+/// Whether same_in_wave() costs less than it saves even outside a loop, and lets lanes be absent.
+#if defined(__HIP_DEVICE_COMPILE__)
+constexpr bool kScalarsAreFree = true;
+#else
+constexpr bool kScalarsAreFree = false;
+#endif
+
+/// For a value that every lane of the wave has, so that a branch on it is not compiled as if lanes could part ways. All
+/// lanes take part.
 DEVICE int same_in_wave(int value) {
 #if defined(__HIP_DEVICE_COMPILE__)
   value = __builtin_amdgcn_readfirstlane(value);
+#elif defined(__CUDA_ARCH__)
+  value = __shfl_sync(0xffffffff, value, 0);
 #endif
   return value;
 }

@@ -70,6 +70,12 @@ DEVICE void await_inputs() {
 }
 
 DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+/// The same for many bytes, where one instruction can do it. Both the address and the count are multiples of 16.
+DEVICE void prefetch_bytes([[maybe_unused]] const void* first, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
+#endif
+}
 
 DEVICE uint32_t shared_address(const void* pointer) { return static_cast<uint32_t>(__cvta_generic_to_shared(pointer)); }
 
@@ -93,13 +99,14 @@ DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-/// Both are good to about 2^-22, and the same in every kernel. 2^-inf is 0, and 2^0 is 1.
+/// These are good to about 2^-22, and the same in every kernel. 2^-inf is 0, and 2^0 is 1.
 DEVICE float fast_exp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
 }
 DEVICE float fast_log2(float x) { return __log2f(x); }
+DEVICE float fast_reciprocal_root(float x) { return rsqrtf(x); }
 /// Good to 2 units in the last place. Gives 0 for a divisor beyond 2^126.
 DEVICE float fast_divide(float x, float divisor) { return __fdividef(x, divisor); }
 

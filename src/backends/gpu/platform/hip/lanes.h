@@ -74,6 +74,7 @@ DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amou
 DEVICE void fence_device() { __threadfence(); }
 DEVICE void await_inputs() {}  // a kernel starts only when the one before has ended
 DEVICE void prefetch(const void* /*address*/) {}
+DEVICE void prefetch_bytes(const void* /*first*/, int /*bytes*/) {}
 
 /// An ordinary load and store. The compiler starts all the loads of an unrolled loop before it waits for the first.
 DEVICE void copy_async(void* to, const void* from, bool present = true) {
@@ -88,6 +89,7 @@ DEVICE void await_copies() {}
 
 DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 DEVICE float fast_log2(float x) { return __builtin_amdgcn_logf(x); }
+DEVICE float fast_reciprocal_root(float x) { return __builtin_amdgcn_rsqf(x); }
 DEVICE float fast_divide(float x, float divisor) { return x * __builtin_amdgcn_rcpf(divisor); }
 
 DEVICE uint32_t to_halves(DType type, float low, float high) {

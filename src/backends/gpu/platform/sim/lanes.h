@@ -60,6 +60,7 @@ inline int atomic_add(int* counter, int amount) { return std::exchange(*counter,
 inline void fence_device() {}  // one lane runs at a time
 using sim::await_inputs;
 inline void prefetch(const void* /*address*/) {}
+inline void prefetch_bytes(const void* /*first*/, int /*bytes*/) {}
 
 inline void copy_async(void* to, const void* from, bool present = true) {
   sim::start_copy(to, present ? from : nullptr);
@@ -73,6 +74,7 @@ void await_copies() {
 
 inline float fast_exp2(float x) { return std::exp2(x); }
 inline float fast_log2(float x) { return std::log2(x); }
+inline float fast_reciprocal_root(float x) { return 1 / std::sqrt(x); }
 inline float fast_divide(float x, float divisor) { return x / divisor; }
 
 inline uint32_t to_halves(DType type, float low, float high) {
