@@ -56,7 +56,8 @@ struct Weight {
   /// Whether every part is.
   bool quantized() const;
 
-  /// Writes `count` rows from `first`, row after row, as `as`, whatever their format. May be called from several threads.
+  /// Writes `count` rows from `first`, row after row, as `as`, whatever their format. May be called from several
+  /// threads.
   void read_rows(int first, int count, DType as, std::byte* to) const;
   std::vector<float> read_all() const;
 

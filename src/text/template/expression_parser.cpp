@@ -7,7 +7,6 @@
 namespace lanefold::jinja {
 namespace {
 
-
 struct Spelling {
   std::string_view word;
   Operator operation;

@@ -11,7 +11,6 @@
 namespace lanefold::jinja {
 namespace {
 
-
 template <Casing kCasing>
 Value recased_self(const Value& self, Arguments& /*arguments*/) {
   return recase(self.text(), kCasing);

@@ -8,7 +8,6 @@
 namespace lanefold::jinja {
 namespace {
 
-
 void check_target(const Expression& target) {
   if (target.kind == Expression::Kind::variable) return;
   if (target.kind != Expression::Kind::tuple) refuse("only names can be assigned to");

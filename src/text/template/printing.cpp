@@ -9,7 +9,6 @@
 namespace lanefold::jinja {
 namespace {
 
-
 std::string spell_number(const Value& value) {
   if (const auto* large = value.get_if<uint64_t>()) return std::to_string(*large);
   if (value.is_integer()) return std::to_string(value.integer());
@@ -86,7 +85,8 @@ void append_repr(Text& out, const Value& value) {
   if (value.is<Text>()) return append_python_string(out, value.text());
   if (value.is<DictPointer>()) return append_dict_repr(out, value.dict());
   const auto* sequence = value.get_if<Sequence>();
-  if (sequence == nullptr || sequence->kind() == Sequence::Kind::range || sequence->kind() == Sequence::Kind::generator) {
+  if (sequence == nullptr || sequence->kind() == Sequence::Kind::range ||
+      sequence->kind() == Sequence::Kind::generator) {
     lack(formatted("printing a {}", value.type_name()));
   }
   if (sequence->kind() == Sequence::Kind::list) return append_sequence_repr(out, *sequence, "[", "]");

@@ -13,7 +13,6 @@
 namespace lanefold::jinja {
 namespace {
 
-
 Value key_in_path(const Text& part) {
   int64_t index = 0;
   const std::string_view digits = part.view();
@@ -67,7 +66,8 @@ Value dictsort(const Value& value, Arguments& arguments) {
   const bool reverse = arguments.take("reverse", false).is_true();
   if (by.view() != "key" && by.view() != "value") refuse("dictsort sorts by key or value, not by '{:.100}'", by.view());
   Sequence keys;
-  for (const Value key : value.dict().view(by.view() == "key" ? Sequence::Kind::dict_keys : Sequence::Kind::dict_values)) {
+  for (const Value key :
+       value.dict().view(by.view() == "key" ? Sequence::Kind::dict_keys : Sequence::Kind::dict_values)) {
     keys.push_back(comparison_key(key, None{}, case_sensitive));
   }
   return sorted_by(value.dict().view(Sequence::Kind::dict_items), keys, reverse);
@@ -151,7 +151,8 @@ Value select(const Value& value, Arguments& arguments) {
 Value list(const Value& value, Arguments& /*arguments*/) { return value.items().as(Sequence::Kind::list); }
 
 Value items(const Value& value, Arguments& /*arguments*/) {
-  return (value.is<Undefined>() ? Sequence() : value.dict().view(Sequence::Kind::dict_items)).as(Sequence::Kind::generator);
+  return (value.is<Undefined>() ? Sequence() : value.dict().view(Sequence::Kind::dict_items))
+      .as(Sequence::Kind::generator);
 }
 
 Value first(const Value& value, Arguments& /*arguments*/) {

@@ -10,7 +10,6 @@
 namespace lanefold::jinja {
 namespace {
 
-
 int depth_around(int inner) {
   check_depth(inner + 1, kMaxValueDepth, "values");
   return inner + 1;
@@ -121,7 +120,8 @@ bool Value::is_true() const {
   if (is<Undefined>() || is<None>()) return false;
   if (is_number()) return number() != 0;
   if (is<Text>()) return !text().empty();
-  if (const auto* sequence = get_if<Sequence>()) return sequence->kind() == Sequence::Kind::generator || !sequence->empty();
+  if (const auto* sequence = get_if<Sequence>())
+    return sequence->kind() == Sequence::Kind::generator || !sequence->empty();
   return is<ObjectPointer>() || !dict().entries().empty();
 }
 

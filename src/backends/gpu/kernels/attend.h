@@ -102,7 +102,8 @@ class Attender {
   };
 
   /// Takes the spans `first_span`, `first_span + stride`, ... up to the tile's last key. It may precede await_inputs().
-  DEVICE Attender(const ScoringArguments& a, const QueryTile& tile, int first_span, int stride, int first_value_pane = 0)
+  DEVICE Attender(const ScoringArguments& a, const QueryTile& tile, int first_span, int stride,
+                  int first_value_pane = 0)
       : a_(a),
         tile_(tile),
         first_span_(first_span),

@@ -19,7 +19,8 @@ class InputRows {
 
   /// For a whole block of kThreads. It waits for all earlier copies too.
   template <int kThreads>
-  DEVICE void load(const LinearArguments& a, DType type, const RowPrologue<kThreads>& prologue, NormPartials& partials) const {
+  DEVICE void load(const LinearArguments& a, DType type, const RowPrologue<kThreads>& prologue,
+                   NormPartials& partials) const {
     NO_UNROLL
     for (int row = 0; row < rows_; ++row) {
       const int first = row * a.inputs;

@@ -2,8 +2,8 @@
 //
 // A block takes neighbouring strips of one format, and brings in the input once. Each wave takes a run of those strips'
 // segments, which lie one after another in memory, and streams it through a ring of its own, with no barrier. The rings
-// are filled, and what follows is on its way to the cache, before the previous kernel has ended. The sums wait in shared
-// memory for one epilogue at the end.
+// are filled, and what follows is on its way to the cache, before the previous kernel has ended. The sums wait in
+// shared memory for one epilogue at the end.
 
 #include <bit>
 
@@ -17,7 +17,8 @@ constexpr int kMaxRows = 8;
 constexpr int kDecodeThreads = kNormAdders;
 constexpr int kStages = kCopiesOverlap ? 4 : 1;
 constexpr int kRingsOffset = round_up<int>(sizeof(NormPartials), 128);
-/// That all waves together ask of the cache beyond their rings, which keeps memory busy between one kernel and the next.
+/// That all waves together ask of the cache beyond their rings, which keeps memory busy between one kernel and the
+/// next.
 constexpr int kBytesAhead = 8 << 20;
 
 /// Where things lie in a block's shared memory, after the norm's partial sums.
@@ -46,7 +47,9 @@ struct Runs {
   int count = 0;
   int longer = 0;
 
-  LANEFOLD_PORTABLE static Runs of(Run whole, int parts) { return {whole.first, whole.count / parts, whole.count % parts}; }
+  LANEFOLD_PORTABLE static Runs of(Run whole, int parts) {
+    return {whole.first, whole.count / parts, whole.count % parts};
+  }
   DEVICE Run at(int part) const {
     return {first + part * count + std::min(part, longer), count + (part < longer ? 1 : 0)};
   }
@@ -145,7 +148,9 @@ class Finisher {
  public:
   /// Reads only weights.
   DEVICE Finisher(const LinearArguments& a, Run strips, int column_bits)
-      : a_(a), column_(thread_index() & ((1 << column_bits) - 1)), output_(strips.first * kTileSide + column_),
+      : a_(a),
+        column_(thread_index() & ((1 << column_bits) - 1)),
+        output_(strips.first * kTileSide + column_),
         row_(column_ < strips.count * kTileSide && output_ < a.outputs ? thread_index() >> column_bits : kMaxRows),
         row_step_(kDecodeThreads >> column_bits),
         epilogue_{load(a.row_scales, 0, 1), load(a.bias), load(a.up_row_scales, 0, 1), load(a.up_bias)} {}
@@ -196,7 +201,8 @@ quantized_decode(DecodeArguments d) {
     return static_cast<int>(segment / kSegments) * a.slabs + a.segment_start(static_cast<int>(segment % kSegments));
   };
   const Slabs& source = a.bands[band + matrix];
-  const size_t first_slab = static_cast<size_t>(strips.first - d.shares[band].strips.first) * a.slabs + slab_of(segments.first);
+  const size_t first_slab =
+      static_cast<size_t>(strips.first - d.shares[band].strips.first) * a.slabs + slab_of(segments.first);
   SlabRing ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
                 slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes, d.slabs_ahead);
 
@@ -253,7 +259,12 @@ struct DecodeKernel {
 
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
     const Arrangement plan = arrange(call, op);
-    DecodeArguments d{quantized_arguments_of(call, op), plan, {}, 0, static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U)), quantizes_input};
+    DecodeArguments d{quantized_arguments_of(call, op),
+                      plan,
+                      {},
+                      0,
+                      static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U)),
+                      quantizes_input};
     const int strips = strips_of(call, op) / plan.matrices;
     const auto start_of = [&](int band) {
       const bool absent = band == kMaxBands || (band > 0 && plan.matrices > 1);

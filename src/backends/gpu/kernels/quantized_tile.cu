@@ -11,8 +11,8 @@ constexpr int kTileThreads = kBlockStrips * kWaveLanes;
 /// As many as fit with the largest slabs.
 template <int kTokens>
 constexpr int kTileStages = !kCopiesOverlap ? 1
-                        : kTokens == 32 ? 3
-                                        : 2;
+                            : kTokens == 32 ? 3
+                                            : 2;
 
 template <int kTokens>
 struct Stage {

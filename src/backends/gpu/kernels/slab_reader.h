@@ -146,7 +146,8 @@ class SlabReader {
         const bool second = FragmentLayout::row(lane_index(), FragmentLayout::lane_row(2 * i)) >= kTwins;
         uint32_t& pair = operand.pairs[i] = levels(tile * kTilePairs + i);
         if constexpr (kScaled)
-          pair = multiply_add_halves<kType>(pair, spread_half(scales_[tile], second), spread_half(offsets_[tile], second));
+          pair =
+              multiply_add_halves<kType>(pair, spread_half(scales_[tile], second), spread_half(offsets_[tile], second));
       }
       use(tile, operand);
     }
