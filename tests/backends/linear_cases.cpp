@@ -5,11 +5,11 @@ namespace lanefold {
 namespace {
 
 Case tied_table_case(DType type) {
-  constexpr int kVocabulary = 277;
+  constexpr int kTableRows = 277;
   constexpr int kWidth = 136;
   Random random(1);
-  Case c{"embed and linear on one table", Program(type), plain_steps(random, std::array{1, 40}, kVocabulary)};
-  const WeightId table = add_matrix(c.program, random, kVocabulary, kWidth);
+  Case c{"embed and linear on one table", Program(type), plain_steps(random, std::array{1, 40}, kTableRows)};
+  const WeightId table = add_matrix(c.program, random, kTableRows, kWidth);
   const ValueId x = record(c.program, Embed{table});
   record(c.program, FusedLinear{.in = x, .norm = add_norm(c.program, random, kWidth), .projection = {table}});
   record(c.program, Linear{record(c.program, Slice{x, 0, kWidth}, type), {table}});

@@ -92,12 +92,12 @@ void yarn_or_longrope(const SchemeInput& input, RopeConfig& rope) {
   (input.section.has("long_factor") ? longrope : yarn)(input, rope);
 }
 
-struct Scheme {
+struct RopeScheme {
   std::string_view name;
   void (*apply)(const SchemeInput& input, RopeConfig& rope);
 };
 
-constexpr Scheme kSchemes[] = {
+constexpr RopeScheme kSchemes[] = {
     {"default", unscaled},  {"linear", linear},
     {"dynamic", unscaled},  // it differs only past max_position_embeddings, where no context goes
     {"llama3", llama3},     {"yarn", yarn_or_longrope},
@@ -105,7 +105,7 @@ constexpr Scheme kSchemes[] = {
     {"per_pair", per_pair},
 };
 
-const Scheme& read_scheme(const Config& section) {
+const RopeScheme& read_scheme(const Config& section) {
   const std::string_view key = section.has("type") && !section.has("rope_type") ? "type" : "rope_type";
   // A section that scales must say how, and so must one that is split by layer type where no family expects that.
   if (section.has("factor") || section.has("full_attention")) return section.choice(key, kSchemes);

@@ -10,6 +10,8 @@ function(lanefold_sim name target_struct instruction)
   target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_SIM_TARGET=${target_struct} LANEFOLD_SIM_${instruction})
   target_compile_definitions(lanefold_sim_${name} PRIVATE LANEFOLD_BUILT_FOR="${name}")
   target_compile_options(lanefold_sim_${name} PRIVATE -fno-strict-aliasing) # kernels view memory in many widths
+  # GCC merges like functions of two instances of a template, and then warns that one overruns the other's object.
+  target_compile_options(lanefold_sim_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-icf>)
   target_link_libraries(lanefold_sim_${name} PRIVATE lanefold_sim_block)
 endfunction()
 
