@@ -24,8 +24,9 @@ Program with_every_fused_op(DType type) {
 
 void expect_every_fused_op_binds(const BackendTable& table, DType type) {
   Program program = with_every_fused_op(type);
-  const Target target{&table,
-                      {.kind = table.kind, .architecture = "sm_80", .units = 8, .shared_memory_bytes = 99 << 10}};
+  const Target target{
+      &table,
+      {.kind = table.kind, .architecture = "sm_80", .wave_lanes = 32, .units = 8, .shared_memory_bytes = 99 << 10}};
   const BackendTable empty_table{.kind = table.kind};
   const std::string refusal = formatted("has no port on the {} back end", title_of(table.kind));
   for (const Op& op : std::vector(program.ops().begin(), program.ops().end())) {

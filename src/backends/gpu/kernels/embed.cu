@@ -50,8 +50,12 @@ struct EmbedKernel {
 
 struct QuantizedEmbedArguments {
   EmbedArguments embed;
-  SlabFormat format;
   const float* row_scales;
+  struct {
+    int first_row = INT32_MAX;
+    size_t offset;
+    SlabFormat format;
+  } bands[kMaxBands];
 };
 
 /// A wave expands the slab as a linear would, and the lanes that hold the entry's row store it.
@@ -61,9 +65,16 @@ KERNEL(kWaveLanes) quantized_embed(QuantizedEmbedArguments q) {
   const EmbedArguments& a = q.embed;
   const int entry = a.entry();
   const float row_scale = q.row_scales != nullptr ? q.row_scales[entry] : 1;
-  const size_t slab = static_cast<size_t>(entry / kTileSide) * divide_up(a.width, kSlabColumns) + block_y();
+  auto band = q.bands[0];
+  UNROLL
+  for (const auto& later : q.bands) {
+    if (entry >= later.first_row) band = later;
+  }
+  const size_t strip = (entry - band.first_row) / kTileSide;
+  const std::byte* slab =
+      a.table.data + band.offset + (strip * divide_up(a.width, kSlabColumns) + block_y()) * band.format.bytes;
   auto& numbers = shared_memory<uint16_t[kSlabTiles][kTileNumbers]>();
-  SlabReader<kType>(q.format).for_each_tile(a.table.data + slab * q.format.bytes, [&](int tile, const Left& operand) {
+  SlabReader<kType>(band.format).for_each_tile(slab, [&](int tile, const Left& operand) {
     if (lane_index() < kHolders) reinterpret_cast<Left*>(numbers[tile])[lane_index()] = operand;
   });
   sync_wave();
@@ -75,19 +86,22 @@ KERNEL(kWaveLanes) quantized_embed(QuantizedEmbedArguments q) {
 
 struct QuantizedEmbedKernel {
   static constexpr std::string_view kName = "quantized_embed";
-  static constexpr std::string_view kServes = "quantised tables of one format";
+  static constexpr std::string_view kServes = "quantised tables";
   static constexpr const Layout* kLayout = &kSlabStrips;
 
   static bool accepts(const Embed& op, const Site& site) {
-    return has_whole_chunks(site, op.table) && fits_slabs((*site.program)[op.table], 1);
+    return has_whole_chunks(site, op.table) && fits_slabs((*site.program)[op.table], kMaxBands);
   }
 
   static void launch(const Embed& op, const GpuCall& call) {
     const EmbedArguments a = arguments_of(call, op);
     const BandedMatrix table((*call.program)[op.table]);
+    QuantizedEmbedArguments q{a, table.row_scales(a.table.data)};
+    for (int i = 0; const Band& band : table.bands)
+      q.bands[i++] = {band.first_row, band.offset, SlabFormat::of(band.scheme)};
     call.stream->launch(is_bf16(call) ? quantized_embed<DType::bf16> : quantized_embed<DType::f16>,
                         {{call.rows, table.slabs}, threads_in(call, 1), sizeof(uint16_t) * kSlabTiles * kTileNumbers},
-                        {a, SlabFormat::of(table.bands.front().scheme), table.row_scales(a.table.data)});
+                        q);
   }
 };
 
