@@ -67,7 +67,8 @@ def clang_tidy(files: list[Path], build: Path, toolchain: Path, jobs: int) -> bo
         "-Wno-everything",  # warnings are the compiler's job
     ]
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(jobs) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        for_clang = json.dumps(list(commands.values())).replace(" -fno-ipa-icf", "")  # GCC alone has this option
+        Path(database, "compile_commands.json").write_text(for_clang)
         tidy = ["clang-tidy", "--quiet", "-p", database, *(f"--extra-arg={flag}" for flag in flags)]
         units = units_covering(files, list(commands))
         return all(list(pool.map(lambda unit: passes(*tidy, commands[unit]["file"]), units)))

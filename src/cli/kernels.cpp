@@ -39,11 +39,12 @@ Listing list_ports(const BackendTable& backend, const Disabled& disabled) {
   return listing;
 }
 
-/// A back end other than the target's is asked of its first device, or of one that nothing is known of.
+/// A back end other than the target's is asked of its first device, or of a modest GPU if it has none.
 Target target_of(const BackendTable& backend, const Target& chosen) {
   if (&backend == chosen.table) return chosen;
   const std::vector<Device> devices = backend.probe().value_or(std::vector<Device>());
-  return {&backend, devices.empty() ? Device{.kind = backend.kind} : devices.front(), chosen.disabled};
+  const Device modest{.kind = backend.kind, .wave_lanes = 32, .shared_memory_bytes = 64 << 10};
+  return {&backend, devices.empty() ? modest : devices.front(), chosen.disabled};
 }
 
 /// Adds a column to the table of formats, and gives the same as JSON.

@@ -12,6 +12,8 @@ std::vector<int> every_bucket() { return {1, 2, 3, 8, 9, 16, 17, 33, 65, 130, 30
 
 /// However K is cut into segments, each has work.
 constexpr int kLongRow = 4352;
+/// Gives some blocks four strips and some five, even on 132 multiprocessors.
+constexpr int kTall = 9001;
 
 /// Formats take turns, so that each meets both operand types over the cases but is simulated half as often.
 bool takes_turn(DType type, size_t turn) { return (turn % 2 == 0) == (type == DType::f16); }
@@ -98,6 +100,13 @@ Cases quantized_shape_cases(DType type) {
        {.outputs = 35, .inputs = kLongRow, .row_counts = {1, 5, 17, 70}, .norm = true, .storages = either(kQ4, kQ4K)},
        {.outputs = 19, .inputs = kLongRow, .row_counts = {1, 33}, .up = true, .storages = either(kQ6K, kQ8)},
        {.outputs = 19, .inputs = 8256, .row_counts = {2, 17}, .residual = true, .storages = either(kAffine4, kQ4)},
+       {.outputs = 19, .inputs = 8256, .row_counts = {1}, .norm = true, .storages = either(kQ4, kAffine4)},
+       {.outputs = kTall,
+        .inputs = 32,
+        .row_counts = {1, 3},
+        .up = f16,
+        .residual = true,
+        .storages = either(kQ4, kQ8)},
        {.outputs = 1, .inputs = 32, .bias = true, .storages = either(kQ4, kQ8)}});
 }
 

@@ -7,8 +7,9 @@ import socket
 import subprocess
 
 import pytest
-from program import SECONDS, Program
-from scripted_model import CONTROLS, END, LOOP, WIDTH, write_model
+
+from cli.program import SECONDS, Program
+from cli.scripted_model import CONTROLS, END, LOOP, WIDTH, write_model
 
 TINY_SHAPE = ["--shape", "smollm2-135m", "--layers", 1]
 
@@ -188,7 +189,10 @@ def test_piped_input_may_come_through_a_socket(lanefold, model):
         ours.sendall(b"hi")
         ours.shutdown(socket.SHUT_WR)
         command = [lanefold.path, "run", model]
-        assert subprocess.check_output(command, stdin=theirs, env=lanefold.environment, timeout=SECONDS) == b"ok\n"
+        assert (
+            subprocess.check_output(command, stdin=theirs.fileno(), env=lanefold.environment, timeout=SECONDS)
+            == b"ok\n"
+        )
 
 
 def test_a_model_with_no_template_completes_and_says_so(lanefold, tmp_path):

@@ -6,8 +6,9 @@ import math
 import pytest
 import torch
 from huggingface_hub import snapshot_download
-from program import Program
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from cli.program import Program
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "The three primary colors of light are red, green and"

@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-from program import SECONDS, Program
-from scripted_model import LOOP, write_model
+
+from cli.program import SECONDS, Program
+from cli.scripted_model import LOOP, write_model
 
 UP, LEFT, CTRL_C, CTRL_D = "\x1b[A", "\x1b[D", "\x03", "\x04"
 
@@ -19,6 +20,7 @@ class Terminal:
     def __init__(self, program, arguments, variables):
         self.fd, theirs = os.openpty()
         self.unread = b""
+        self.greeting = ""
         environment = program.environment | {"TERM": "xterm", "LC_ALL": "C"} | variables
         # setsid makes it the controlling terminal, which is what turns Ctrl-C into a signal.
         command = ["setsid", "--ctty", program.path, "run", *map(str, arguments)]

@@ -45,6 +45,7 @@ TEST(Scheduler, ReadsAPromptInChunksAndThenOneRowAStep) {
   rig.submit({.prompt = text_of(19), .max_tokens = 3});
   rig.drain();
   std::vector<std::pair<size_t, size_t>> shapes;
+  shapes.reserve(rig.model.batches.size());
   for (const Batch& batch : rig.model.batches) shapes.emplace_back(batch.rows.size(), batch.outputs.size());
   EXPECT_EQ(shapes, (decltype(shapes){{8, 0}, {8, 0}, {3, 1}, {1, 1}, {1, 1}}));
 }

@@ -13,7 +13,7 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 I2_S = 36
 # The package reads these types and cannot make them. Each has its f16 scales at these bytes, in these proportions.
-SCALE_FIELDS = {
+SCALE_FIELDS: dict[str, dict[int, float]] = {
     "Q2_K": {80: 1, 82: 1.5},
     "Q3_K": {108: 1},
     "Q4_K": {0: 1, 2: 7.5},

@@ -280,6 +280,7 @@ def test_pull_list_and_rm(user, hub):
         "path": str(user.folder / "snapshots" / hub.commit),
         "size_bytes": sum(map(len, NEEDED.values())) + len(hub.commit),
         "complete": True,
+        "gguf_files": [],
     }
     assert json.loads(user.run("lanefold", "pull", MODEL, "--json")) == model
     (user.cache / "datasets--owner--model").mkdir()

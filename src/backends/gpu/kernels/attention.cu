@@ -92,7 +92,7 @@ constexpr int kMostFoldedPanes = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
 
 /// The last tiles see the most keys, so they start first.
 template <DType kType, int kPanes, int kMembers>
-KERNEL(kThreads) attend_whole(WholeArguments whole) {
+DEVICE void attend_whole(const WholeArguments& whole) {
   constexpr int kValuePanes = std::min(kPanes, kMostFoldedPanes * kMembers);
   using Block = Attender<kType, kPanes, kMembers, kValuePanes>;
   const ScoringArguments& a = whole.scoring;
@@ -108,6 +108,16 @@ KERNEL(kThreads) attend_whole(WholeArguments whole) {
     block.run(folder);
     folder.store(a, tile, pane * kPaneColumns, whole.out);
   }
+}
+
+template <DType kType, int kPanes>
+KERNEL(kThreads) attend_prefill(WholeArguments whole) {
+  attend_whole<kType, kPanes, 1>(whole);
+}
+
+template <DType kType, int kPanes>
+KERNEL(kThreads) attend_decode(WholeArguments whole) {
+  attend_whole<kType, kPanes, kWaves>(whole);
 }
 
 struct PartialArguments {
@@ -209,7 +219,7 @@ struct WholeKernel {
     using Block = Attender<kType, kPanes, kMembers>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
     const int tiles = kByRow ? call.rows * tiles_in_row(a) : call.rows * a.group / kQueries + call.batch.sequence_count;
-    call.stream->launch(attend_whole<kType, kPanes, kMembers>,
+    call.stream->launch(kByRow ? attend_decode<kType, kPanes> : attend_prefill<kType, kPanes>,
                         {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
                         {a, call.vector(op.sinks), destination(call, op.out)});
   }

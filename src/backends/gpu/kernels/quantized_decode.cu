@@ -2,8 +2,10 @@
 //
 // A block takes neighbouring strips of one format, and brings in the input once. Each wave takes a run of those strips'
 // segments, which lie one after another in memory, and streams it through a ring of its own, with no barrier. The rings
-// are filled, and what follows is on its way to the cache, before the previous kernel has ended. The sums wait in
-// shared memory for one epilogue at the end.
+// fill while the previous kernel ends. The sums wait in shared memory for one epilogue at the end.
+//
+// Each multiprocessor gets one block. Left to itself, a dependent launch puts two on whichever is free first, and the
+// kernel then takes half as long again. Asking the cache for more than the rings hold also makes it slower.
 
 #include <bit>
 
@@ -17,9 +19,6 @@ constexpr int kMaxRows = 8;
 constexpr int kDecodeThreads = kNormAdders;
 constexpr int kStages = kCopiesOverlap ? 4 : 1;
 constexpr int kRingsOffset = round_up<int>(sizeof(NormPartials), 128);
-/// That all waves together ask of the cache beyond their rings, which keeps memory busy between one kernel and the
-/// next.
-constexpr int kBytesAhead = 8 << 20;
 
 /// Where things lie in a block's shared memory, after the norm's partial sums.
 struct Arrangement {
@@ -65,7 +64,6 @@ struct DecodeArguments {
   QuantizedArguments product;
   Arrangement arrangement;
   BandShare shares[kMaxBands];
-  int slabs_ahead;
   int column_bits;  // that count a block's outputs
   bool quantizes_input;
 };
@@ -80,12 +78,11 @@ DEVICE int band_of_block(const DecodeArguments& d) {
 /// A wave's slabs on their way through its ring. The first filling is awaited along with the input.
 class SlabRing {
  public:
-  DEVICE SlabRing(std::byte* ring, const std::byte* first, int slabs, int slab_bytes, int slabs_ahead)
-      : ring_(ring), from_(first + kStages * slab_bytes), left_(slabs - kStages), ahead_(slabs_ahead) {
+  DEVICE SlabRing(std::byte* ring, const std::byte* first, int slabs, int slab_bytes)
+      : ring_(ring), to_(ring + lane_chunk()), from_(first + kStages * slab_bytes), left_(slabs - kStages) {
     const int filled = std::min(slabs, int{kStages}) * slab_bytes;
     NO_UNROLL
-    for (int i = lane_index() * 16; i < filled; i += kWaveLanes * 16) stream_async(ring + i, first + i);
-    if (lane_index() == 0 && left_ > 0 && ahead_ > 0) prefetch_bytes(from_, std::min(left_, ahead_) * slab_bytes);
+    for (int i = lane_chunk(); i < filled; i += kWaveLanes * 16) stream_async(ring + i, first + i);
   }
 
   DEVICE const std::byte* oldest() const {
@@ -97,18 +94,19 @@ class SlabRing {
   /// The size is given anew since it may be a constant here.
   DEVICE void replace_oldest(int slab_bytes) {
     sync_wave();
-    if (lane_index() == 0 && left_ > ahead_) prefetch_bytes(from_ + ahead_ * slab_bytes, slab_bytes);
-    fetch_slab(ring_ + place_, from_, slab_bytes, left_-- > 0);
+    fetch_slab(to_, from_ + lane_chunk(), slab_bytes, left_-- > 0);
     commit_copies();
     from_ += slab_bytes;
-    place_ = place_ == (kStages - 1) * slab_bytes ? 0 : place_ + slab_bytes;
+    const int step = place_ == (kStages - 1) * slab_bytes ? -place_ : slab_bytes;
+    place_ += step;
+    to_ += step;
   }
 
  private:
   std::byte* ring_;
+  std::byte* to_;  // this lane's; see stream_async() for why it is not worked out from place_
   const std::byte* from_;
   int left_;
-  int ahead_;
   int place_ = 0;
 };
 
@@ -180,7 +178,7 @@ class Finisher {
   float residual_ = 0;
 };
 
-/// A block may run on a multiprocessor while one of the next kernel's waits there.
+/// Half of the registers are left to the small kernels that run before and after it.
 template <DType kType>
 SHARING_KERNEL(kDecodeThreads, 2)
 quantized_decode(DecodeArguments d) {
@@ -204,7 +202,7 @@ quantized_decode(DecodeArguments d) {
   const size_t first_slab =
       static_cast<size_t>(strips.first - d.shares[band].strips.first) * a.slabs + slab_of(segments.first);
   SlabRing ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
-                slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes, d.slabs_ahead);
+                slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes);
 
   await_inputs();
   finisher.load_residual();
@@ -212,12 +210,11 @@ quantized_decode(DecodeArguments d) {
   x.load(a.linear, kType, prologue, shared_memory<NormPartials>());
   const SegmentSums block_sums(memory, plan);
   specialize(source.format, [&](const SlabFormat format) INLINED {
-    SlabReader<kType> reader(format);
     for (int segment = segments.first; segment < segments.first + segments.count; ++segment) {
       Sums sums;
       NO_UNROLL
       for (int slab = a.segment_start(segment % kSegments); slab < a.segment_start(segment % kSegments + 1); ++slab) {
-        reader.for_each_tile(ring.oldest(), [&](int tile, const Left& weights) {
+        SlabReader<kType>(format).for_each_tile(ring.oldest(), [&](int tile, const Left& weights) {
           multiply_add_narrow<kType>(sums, weights, x, slab * kSlabColumns + tile * kTileSide);
         });
         ring.replace_oldest(format.bytes);
@@ -229,21 +226,41 @@ quantized_decode(DecodeArguments d) {
   finisher.finish(block_sums);
 }
 
+/// Without a ring, it takes several blocks to keep enough loads in flight.
+int blocks_at_once(const Site& site) { return site.device->units * (kCopiesOverlap ? 1 : 4); }
+
 Arrangement arrange(const Site& site, const FusedLinear& op) {
   const int matrices = given(op.up.weight) ? 2 : 1;
   const int strips = strips_of(site, op) / matrices;
-  const int units = site.device->units * (kCopiesOverlap ? 1 : 4);  // without a ring, more blocks keep loads in flight
   const int most_strips = kDecodeThreads / kTileSide / matrices / divide_up(site.bucket.rows, 4);
-  const int blocks = round_up(divide_up(strips, most_strips), units);
+  const int blocks = round_up(divide_up(strips, most_strips), blocks_at_once(site));
   Arrangement plan{matrices, divide_up(strips, blocks), 0, slab_pitch_of(site, op), site.bucket.rows};
   plan.waves = std::min(kDecodeThreads / site.device->wave_lanes, matrices * plan.strips * kSegments);
-  // Half of a multiprocessor's shared memory is left to the next kernel, where that leaves enough waves.
-  const auto exceeds = [&](int limit) { return std::cmp_greater(plan.bytes(width_of(site, op.in)), limit); };
-  const int room = site.device->shared_memory_bytes;
-  while ((plan.waves > 8 && site.bucket.rows <= kMaxNormedRows && exceeds(room / 2 - 1024)) ||
-         (plan.waves > 4 && exceeds(room)))
+  while (plan.waves > 4 && std::cmp_greater(plan.bytes(width_of(site, op.in)), site.device->shared_memory_bytes))
     plan.waves -= 4;
   return plan;
+}
+
+/// Gives every block that runs at once some of the strips, if there are enough. Gives the number of blocks.
+int share_strips(DecodeArguments& d, int strips, int at_once) {
+  const auto start_of = [&](int band) {
+    const bool absent = band == kMaxBands || (band > 0 && d.arrangement.matrices > 1);
+    return absent ? strips : std::min(d.product.band_starts[band], strips);
+  };
+  const auto least_blocks = [&](int band) {
+    return divide_up(start_of(band + 1) - start_of(band), d.arrangement.strips);
+  };
+  int needed = 0;
+  for (int band = 0; start_of(band) < strips; ++band) needed += least_blocks(band);
+
+  int blocks = 0;
+  for (int band = 0; start_of(band) < strips; ++band) {
+    const Run whole{start_of(band), start_of(band + 1) - start_of(band)};
+    const int spare = band == 0 ? round_up(needed, at_once) - needed : 0;
+    const int own_blocks = std::min(least_blocks(band) + spare, whole.count);
+    d.shares[band] = {std::exchange(blocks, blocks + own_blocks), Runs::of(whole, own_blocks)};
+  }
+  return blocks;
 }
 
 struct DecodeKernel {
@@ -259,26 +276,13 @@ struct DecodeKernel {
 
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
     const Arrangement plan = arrange(call, op);
-    DecodeArguments d{quantized_arguments_of(call, op),
-                      plan,
-                      {},
-                      0,
-                      static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U)),
-                      quantizes_input};
-    const int strips = strips_of(call, op) / plan.matrices;
-    const auto start_of = [&](int band) {
-      const bool absent = band == kMaxBands || (band > 0 && plan.matrices > 1);
-      return absent ? strips : std::min(d.product.band_starts[band], strips);
-    };
-    int blocks = 0;
-    for (int band = 0; start_of(band) < strips; ++band) {
-      const int count = start_of(band + 1) - start_of(band);
-      const int own_blocks = divide_up(count, plan.strips);
-      d.shares[band] = {std::exchange(blocks, blocks + own_blocks), Runs::of({start_of(band), count}, own_blocks)};
-    }
-    d.slabs_ahead = kBytesAhead / (blocks * plan.waves * plan.slab_pitch);
+    const int column_bits = static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U));
+    DecodeArguments d{quantized_arguments_of(call, op), plan, {}, column_bits, quantizes_input};
+    const int blocks = share_strips(d, strips_of(call, op) / plan.matrices, blocks_at_once(call));
+    const size_t too_much_to_share = kCopiesOverlap ? call.device->shared_memory_bytes / 2 + 512 : 0;
     call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
-                        {{blocks}, kDecodeThreads, plan.bytes(d.product.linear.inputs)}, d);
+                        {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), too_much_to_share)},
+                        d);
   }
 };
 

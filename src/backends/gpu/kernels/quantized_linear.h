@@ -52,13 +52,15 @@ int strips_of(const Site& site, const FusedLinear& op);
 int slab_pitch_of(const Site& site, const FusedLinear& op);
 QuantizedArguments quantized_arguments_of(const Call& call, const FusedLinear& op);
 
-/// For one wave.
+/// Where this lane's first 16 bytes lie in what its wave copies.
+DEVICE int lane_chunk() { return lane_index() * 16; }
+
+/// For one wave. `to` and `from` point at each lane's first chunk.
 DEVICE void fetch_slab(std::byte* to, const std::byte* from, int bytes, bool wanted) {
   UNROLL
   for (int first = 0; first < kMaxSlabBytes; first += kWaveLanes * 16) {
-    const int place = first + lane_index() * 16;
-    if (wanted && first < bytes && (first + kWaveLanes * 16 <= bytes || place < bytes))
-      stream_async(to + place, from + place);
+    if (wanted && first < bytes && (first + kWaveLanes * 16 <= bytes || first + lane_chunk() < bytes))
+      stream_async(to + first, from + first);
   }
 }
 

@@ -70,12 +70,6 @@ DEVICE void await_inputs() {
 }
 
 DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-/// The same for many bytes, where one instruction can do it. Both the address and the count are multiples of 16.
-DEVICE void prefetch_bytes([[maybe_unused]] const void* first, [[maybe_unused]] int bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
-#endif
-}
 
 DEVICE uint32_t shared_address(const void* pointer) { return static_cast<uint32_t>(__cvta_generic_to_shared(pointer)); }
 
@@ -84,7 +78,9 @@ DEVICE void copy_async(void* to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(present ? 16 : 0));
 }
-/// The same for bytes that are read once, which should be the first to leave the cache.
+/// The same for bytes that are read once, which should be the first to leave the cache. `to` must not be the sum of
+/// a lane's part and a part that varies for the whole wave: CUDA 13.0 compiles that into an illegal instruction for
+/// sm_90. tests/hardware/test_cuda.py looks for it.
 DEVICE void stream_async(void* to, const void* from) {
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));

@@ -74,7 +74,6 @@ DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amou
 DEVICE void fence_device() { __threadfence(); }
 DEVICE void await_inputs() {}  // a kernel starts only when the one before has ended
 DEVICE void prefetch(const void* /*address*/) {}
-DEVICE void prefetch_bytes(const void* /*first*/, int /*bytes*/) {}
 
 /// An ordinary load and store. The compiler starts all the loads of an unrolled loop before it waits for the first.
 DEVICE void copy_async(void* to, const void* from, bool present = true) {

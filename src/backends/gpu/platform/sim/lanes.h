@@ -60,7 +60,6 @@ inline int atomic_add(int* counter, int amount) { return std::exchange(*counter,
 inline void fence_device() {}  // one lane runs at a time
 using sim::await_inputs;
 inline void prefetch(const void* /*address*/) {}
-inline void prefetch_bytes(const void* /*first*/, int /*bytes*/) {}
 
 inline void copy_async(void* to, const void* from, bool present = true) {
   sim::start_copy(to, present ? from : nullptr);
