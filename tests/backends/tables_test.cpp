@@ -26,7 +26,7 @@ void expect_every_fused_op_binds(const BackendTable& table, DType type) {
   Program program = with_every_fused_op(type);
   const Target target{
       &table,
-      {.kind = table.kind, .architecture = "sm_80", .wave_lanes = 32, .units = 8, .shared_memory_bytes = 99 << 10}};
+      {.kind = table.kind, .architecture = "sm_80", .units = 8, .wave_lanes = 32, .shared_memory_bytes = 99 << 10}};
   const BackendTable empty_table{.kind = table.kind};
   const std::string refusal = formatted("has no port on the {} back end", title_of(table.kind));
   for (const Op& op : std::vector(program.ops().begin(), program.ops().end())) {
