@@ -94,7 +94,7 @@ class SlabRing {
   /// The size is given anew since it may be a constant here.
   DEVICE void replace_oldest(int slab_bytes) {
     sync_wave();
-    fetch_slab(to_, from_ + lane_chunk(), slab_bytes, left_-- > 0);
+    fetch_slab<true>(to_, from_ + lane_chunk(), slab_bytes, left_-- > 0);
     commit_copies();
     from_ += slab_bytes;
     const int step = place_ == (kStages - 1) * slab_bytes ? -place_ : slab_bytes;

@@ -56,11 +56,12 @@ QuantizedArguments quantized_arguments_of(const Call& call, const FusedLinear& o
 DEVICE int lane_chunk() { return lane_index() * 16; }
 
 /// For one wave. `to` and `from` point at each lane's first chunk.
+template <bool kReadOnce>
 DEVICE void fetch_slab(std::byte* to, const std::byte* from, int bytes, bool wanted) {
   UNROLL
   for (int first = 0; first < kMaxSlabBytes; first += kWaveLanes * 16) {
     if (wanted && first < bytes && (first + kWaveLanes * 16 <= bytes || first + lane_chunk() < bytes))
-      stream_async(to + first, from + first);
+      kReadOnce ? stream_async(to + first, from + first) : copy_async(to + first, from + first);
   }
 }
 

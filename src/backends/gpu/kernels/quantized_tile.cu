@@ -53,8 +53,8 @@ KERNEL(kTileThreads) quantized_tile(QuantizedArguments a) {
   const auto stage_at = [&](int index) -> Stage<kTokens>& { return Stage<kTokens>::at(index, a.slab_pitch); };
   const auto fetch_weights = [&](int slab, int index) {
     const int bytes = strip.format.bytes;
-    fetch_slab(stage_at(index).own_slab(a.slab_pitch) + lane_chunk(), strip.first + slab * bytes + lane_chunk(), bytes,
-               slab < range.end);
+    fetch_slab<false>(stage_at(index).own_slab(a.slab_pitch) + lane_chunk(), strip.first + slab * bytes + lane_chunk(),
+                      bytes, slab < range.end);
   };
   const auto fetch_input = [&](int slab, int index) {
     if (slab < range.end) stage_at(index).fetch_input(a.linear, slab);
