@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares a real model's perplexity in quantised files with llama.cpp's and mlx-lm's, on the same files and tokens.
 
-Their own tools make the files. It fails if a figure differs by more than 1%. See docs/formats.md.
+Their own tools make the files. It fails if a figure differs by more than 1%. See docs/benchmarks.md.
 """
 
 import argparse
