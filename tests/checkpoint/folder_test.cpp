@@ -10,20 +10,20 @@ namespace {
 class Shards : public testing::Test {
  protected:
   Shards() {
-    folder.write("one.safetensors", first);
-    folder.write("two.safetensors", second);
+    folder_.write("one.safetensors", first_);
+    folder_.write("two.safetensors", second_);
     write_index("two.safetensors");
   }
 
   void write_index(std::string_view second_name) const {
-    folder.write("model.safetensors.index.json",
-                 formatted(R"({{"weight_map": {{"a": "one.safetensors", "b": "{}"}}}})", second_name));
+    folder_.write("model.safetensors.index.json",
+                  formatted(R"({{"weight_map": {{"a": "one.safetensors", "b": "{}"}}}})", second_name));
   }
-  Result<Tensors> map() const { return map_tensors(folder.path()); }
+  Result<Tensors> map() const { return map_tensors(folder_.path()); }
 
-  ScratchFolder folder;
-  std::string first = safetensors_of({{"a", {{2, 3}}}});
-  std::string second = safetensors_of({{"b", {{50}}}});
+  ScratchFolder folder_;
+  std::string first_ = safetensors_of({{"a", {{2, 3}}}});
+  std::string second_ = safetensors_of({{"b", {{50}}}});
 };
 
 TEST_F(Shards, AreJoinedAndStayMapped) {
@@ -33,33 +33,33 @@ TEST_F(Shards, AreJoinedAndStayMapped) {
 }
 
 TEST_F(Shards, AnAbsentOneIsNamed) {
-  std::filesystem::remove(folder.path() / "two.safetensors");
+  std::filesystem::remove(folder_.path() / "two.safetensors");
   EXPECT_TRUE(refused(map(), ErrorKind::not_found, "two.safetensors is missing"));
 }
 
 TEST_F(Shards, ACutOneIsRefused) {
-  folder.write("two.safetensors", second.substr(0, second.size() - 100));
+  folder_.write("two.safetensors", second_.substr(0, second_.size() - 100));
   EXPECT_TRUE(refused(map(), ErrorKind::bad_input,
-                      formatted("two.safetensors is 100 bytes short of the {} that its header", second.size())));
+                      formatted("two.safetensors is 100 bytes short of the {} that its header", second_.size())));
 }
 
 TEST_F(Shards, AGitLfsPointerIsRefused) {
-  folder.write("two.safetensors", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 300\n");
+  folder_.write("two.safetensors", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 300\n");
   EXPECT_TRUE(refused(map(), ErrorKind::bad_input, "two.safetensors is a Git LFS pointer"));
 }
 
 TEST_F(Shards, ANameOutsideTheFolderIsRefused) {
-  const std::string roundabout = "../" + folder.path().filename().string() + "/two.safetensors";  // which exists
+  const std::string roundabout = "../" + folder_.path().filename().string() + "/two.safetensors";  // which exists
   for (const std::string& name :
        {std::string("../outside.safetensors"), roundabout, std::string(".."),
-        (folder.path() / "two.safetensors").string(), std::string(R"(two.safetensors\u0000)")}) {
+        (folder_.path() / "two.safetensors").string(), std::string(R"(two.safetensors\u0000)")}) {
     write_index(name);
     EXPECT_TRUE(refused(map(), ErrorKind::bad_input, formatted(R"(names the shard "{}")", name)));
   }
 }
 
 TEST_F(Shards, TheHubCachesLinksLoad) {
-  const std::filesystem::path snapshot = folder.path() / "snapshots/commit";
+  const std::filesystem::path snapshot = folder_.path() / "snapshots/commit";
   std::filesystem::create_directories(snapshot);
   for (const std::string name : {"one.safetensors", "two.safetensors", "model.safetensors.index.json"}) {
     std::filesystem::create_symlink("../../" + name, snapshot / name);
@@ -68,13 +68,13 @@ TEST_F(Shards, TheHubCachesLinksLoad) {
 }
 
 TEST_F(Shards, MustAgreeWithTheIndex) {
-  folder.write("two.safetensors", safetensors_of({{"c", {{1}}}}));
+  folder_.write("two.safetensors", safetensors_of({{"c", {{1}}}}));
   EXPECT_TRUE(refused(map(), ErrorKind::bad_input, "two.safetensors lacks b"));
-  folder.write("two.safetensors", safetensors_of({{"a", {{1}}}, {"b", {{1}}}}));
+  folder_.write("two.safetensors", safetensors_of({{"a", {{1}}}, {"b", {{1}}}}));
   EXPECT_TRUE(refused(map(), ErrorKind::bad_input, "holds a, which another shard holds too"));
-  folder.write("model.safetensors.index.json", "[]");
+  folder_.write("model.safetensors.index.json", "[]");
   EXPECT_TRUE(refused(map(), ErrorKind::bad_input, "has no weight_map"));
-  std::filesystem::remove(folder.path() / "model.safetensors.index.json");
+  std::filesystem::remove(folder_.path() / "model.safetensors.index.json");
   EXPECT_TRUE(refused(map(), ErrorKind::not_found, "has safetensors files, but neither"));
 }
 

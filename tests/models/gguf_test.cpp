@@ -13,23 +13,23 @@ namespace {
 
 class TinyGguf : public testing::Test, protected GgufWriter {
  protected:
-  Result<Model> open(const std::string& bytes) const { return Model::open(folder.write("model.gguf", bytes)); }
+  Result<Model> open(const std::string& bytes) const { return Model::open(folder_.write("model.gguf", bytes)); }
   Result<Model> open() const { return open(file()); }
   testing::AssertionResult is_bad(std::string_view words) const { return refused(open(), ErrorKind::bad_input, words); }
   testing::AssertionResult is_unsupported(std::string_view words) const {
     return refused(open(), ErrorKind::unsupported, words);
   }
 
-  ScratchFolder folder;
+  ScratchFolder folder_;
 };
 
 TEST_F(TinyGguf, IsFoundByNameByItsLettersOrAloneInAFolder) {
   EXPECT_EQ(must(open()).max_context(), 64);
-  EXPECT_EQ(must(Model::open(folder.write("sha256-1", file()))).vocabulary(), 8);
-  folder.write("mmproj-f16.gguf", "");
-  EXPECT_EQ(must(Model::open(folder.path())).family(), "llama");
-  folder.write("other.gguf", "");
-  EXPECT_TRUE(refused(Model::open(folder.path()), ErrorKind::bad_input, "one of the files model.gguf, other.gguf"));
+  EXPECT_EQ(must(Model::open(folder_.write("sha256-1", file()))).vocabulary(), 8);
+  folder_.write("mmproj-f16.gguf", "");
+  EXPECT_EQ(must(Model::open(folder_.path())).family(), "llama");
+  folder_.write("other.gguf", "");
+  EXPECT_TRUE(refused(Model::open(folder_.path()), ErrorKind::bad_input, "one of the files model.gguf, other.gguf"));
 }
 
 TEST_F(TinyGguf, RefusesAFileThatIsNotWhole) {
@@ -76,7 +76,7 @@ TEST_F(TinyGguf, NamesTheTensorAndTheTypeThatItLacks) {
   tensors["blk.0.ffn_up.weight"].type = 17;
   EXPECT_TRUE(
       is_unsupported("blk.0.ffn_up.weight is stored as IQ2_XS, which no back end runs (cpu, cuda or rocm); use"));
-  EXPECT_TRUE(load_tokenizer(folder.path()));
+  EXPECT_TRUE(load_tokenizer(folder_.path()));
   tensors["blk.0.ffn_up.weight"].type = 99;
   EXPECT_TRUE(is_unsupported("blk.0.ffn_up.weight: it is stored as GGUF type 99"));
 }
@@ -107,11 +107,11 @@ TEST_F(TinyGguf, ASplitModelNeedsEveryPartUnderItsName) {
   keys["split.count"] = whole(2);
   second.keys = {{"split.count", whole(2)}, {"split.no", whole(1)}};
   EXPECT_TRUE(is_bad("says that it is part 1 of 2, and its name does not"));
-  const auto first = folder.write("m-00001-of-00002.gguf", file());
+  const auto first = folder_.write("m-00001-of-00002.gguf", file());
   EXPECT_TRUE(refused(Model::open(first), ErrorKind::not_found, "m-00002-of-00002.gguf is missing"));
-  EXPECT_TRUE(Model::open(folder.write("m-00002-of-00002.gguf", second.file())));
+  EXPECT_TRUE(Model::open(folder_.write("m-00002-of-00002.gguf", second.file())));
   second.tensors["blk.0.ffn_norm.weight"] = {{32}};
-  folder.write("m-00002-of-00002.gguf", second.file());
+  folder_.write("m-00002-of-00002.gguf", second.file());
   EXPECT_TRUE(refused(Model::open(first), ErrorKind::bad_input, "which another shard holds too"));
 }
 
@@ -134,7 +134,7 @@ TEST_F(TinyGguf, HasItsOwnVocabularyTemplateAndSampling) {
   keys["tokenizer.ggml.token_type"] = list(0, 8, "\2\3\3\1\1\1\1\1");
   keys["tokenizer.ggml.eos_token_id"] = whole(2);
   keys["general.sampling.temp"] = real(0.5F);
-  const auto path = folder.write("model.gguf", file());
+  const auto path = folder_.write("model.gguf", file());
   const Tokenizer tokenizer = must(load_tokenizer(path));
   // All scores tie, so the leftmost pair goes first, though its piece comes later in the vocabulary.
   EXPECT_EQ(must(tokenizer.encode("aaa", true)), (std::vector{1, 6, 5}));
@@ -147,7 +147,7 @@ TEST_F(TinyGguf, HasItsOwnVocabularyTemplateAndSampling) {
 }
 
 TEST_F(TinyGguf, RefusesAVocabularyThatItCannotFollow) {
-  const auto load = [&] { return load_tokenizer(folder.write("model.gguf", file())); };
+  const auto load = [&] { return load_tokenizer(folder_.write("model.gguf", file())); };
   keys["tokenizer.ggml.scores"] = list(0, 1, "\1");
   EXPECT_TRUE(refused(load(), ErrorKind::bad_input, "but there are 8 tokens"));
   keys.erase("tokenizer.ggml.scores");

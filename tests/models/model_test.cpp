@@ -16,24 +16,24 @@ class TinyLlama : public testing::Test {
  protected:
   /// `changes` are members of config.json, each after a comma. They win, since they come last.
   Result<Model> open(const std::string& changes = "") const {
-    folder.write("config.json", R"({"model_type": "llama", "vocab_size": 5, "hidden_size": 8, "intermediate_size": 6,
+    folder_.write("config.json", R"({"model_type": "llama", "vocab_size": 5, "hidden_size": 8, "intermediate_size": 6,
         "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 64,
         "tie_word_embeddings": true)" +
-                                    changes + "}");
-    folder.write("model.safetensors", safetensors_of(tensors));
-    return Model::open(folder.path());
+                                     changes + "}");
+    folder_.write("model.safetensors", safetensors_of(tensors_));
+    return Model::open(folder_.path());
   }
 
   Program program() const { return must(must(open()).record(8)).program; }
 
   void make_gemma() {
     for (const std::string name : {"pre", "post"})
-      tensors["model.layers.0." + name + "_feedforward_layernorm.weight"] = {{8}};
-    for (const std::string name : {"q", "k"}) tensors["model.layers.0.self_attn." + name + "_norm.weight"] = {{4}};
+      tensors_["model.layers.0." + name + "_feedforward_layernorm.weight"] = {{8}};
+    for (const std::string name : {"q", "k"}) tensors_["model.layers.0.self_attn." + name + "_norm.weight"] = {{4}};
   }
 
-  ScratchFolder folder;
-  std::map<std::string, TensorToWrite> tensors = {
+  ScratchFolder folder_;
+  std::map<std::string, TensorToWrite> tensors_ = {
       {"model.embed_tokens.weight", {{5, 8}}},
       {"model.layers.0.input_layernorm.weight", {{8}}},
       {"model.layers.0.self_attn.q_proj.weight", {{8, 8}}},
@@ -70,25 +70,25 @@ TEST_F(TinyLlama, ALayerIsSixOpsAndTheHeadIsTheEmbedding) {
 
 TEST_F(TinyLlama, OperandsAreBf16OnlyForBf16Weights) {
   EXPECT_EQ(program().operand_type(), DType::f16);
-  for (auto& [name, tensor] : tensors) {
+  for (auto& [name, tensor] : tensors_) {
     if (tensor.shape.size() == 2) tensor = {tensor.shape, "BF16", 2};
   }
   EXPECT_EQ(program().operand_type(), DType::bf16);
 }
 
 TEST_F(TinyLlama, EveryTensorIsNeeded) {
-  const auto all = tensors;
+  const auto all = tensors_;
   for (const auto& [name, tensor] : all) {
-    tensors = all;
-    tensors.erase(name);
+    tensors_ = all;
+    tensors_.erase(name);
     EXPECT_TRUE(refused(open(), ErrorKind::bad_input, "lacks the tensor " + name));
   }
-  tensors = all;
+  tensors_ = all;
   EXPECT_TRUE(refused(open(R"(, "tie_word_embeddings": false)"), ErrorKind::bad_input, "lacks the tensor lm_head"));
 }
 
 TEST_F(TinyLlama, RefusesAMisshapenOrQuantisedTensor) {
-  TensorToWrite& down = tensors["model.layers.0.mlp.down_proj.weight"];
+  TensorToWrite& down = tensors_["model.layers.0.mlp.down_proj.weight"];
   down = {{6, 8}};
   EXPECT_TRUE(refused(open(), ErrorKind::bad_input, "down_proj.weight with the shape [6, 8] where [8, 6] is needed"));
   down = {{8, 6}, "F8_E4M3", 1};
@@ -96,7 +96,7 @@ TEST_F(TinyLlama, RefusesAMisshapenOrQuantisedTensor) {
 }
 
 TEST_F(TinyLlama, RefusesAnUnexplainedTensor) {
-  tensors["model.layers.0.self_attn.q_proj.bias"] = {{8}};
+  tensors_["model.layers.0.self_attn.q_proj.bias"] = {{8}};
   EXPECT_TRUE(refused(open(), ErrorKind::bad_input, "q_proj.bias, for which the model has no place"));
 }
 
@@ -210,8 +210,8 @@ TEST_F(TinyLlama, YarnStretchesTheContext) {
 
 TEST_F(TinyLlama, AsAMultimodalGemmaItNotesTheVisionTower) {
   make_gemma();
-  for (const auto& [name, tensor] : std::exchange(tensors, {})) tensors["language_model." + name] = tensor;
-  tensors["vision_tower.patches.weight"] = {{3}};
+  for (const auto& [name, tensor] : std::exchange(tensors_, {})) tensors_["language_model." + name] = tensor;
+  tensors_["vision_tower.patches.weight"] = {{3}};
   const std::string gemma =
       R"(, "model_type": "gemma3", "text_config": {"vocab_size": 5, "hidden_size": 8, "head_dim": 4,
       "intermediate_size": 6, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1})";
@@ -219,7 +219,7 @@ TEST_F(TinyLlama, AsAMultimodalGemmaItNotesTheVisionTower) {
   EXPECT_NE(recording.notes.at(0).find("vision tower is not loaded"), std::string::npos);
   EXPECT_EQ(recording.program.operand_type(), DType::bf16);
 
-  tensors["vision_tower_two.weight"] = {{3}};
+  tensors_["vision_tower_two.weight"] = {{3}};
   EXPECT_TRUE(refused(open(gemma), ErrorKind::bad_input, "vision_tower_two.weight"));
 }
 

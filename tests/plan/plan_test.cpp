@@ -18,18 +18,18 @@ constexpr TransformerShape kShape{.hidden = 24, .head_size = 8, .mlp = 40, .samp
 class PlanTest : public testing::Test {
  protected:
   Binding bind(std::string_view disabled = "") {
-    return must(bind_program(model.program, device.target(disabled), kLimits));
+    return must(bind_program(model_.program, device_.target(disabled), kLimits));
   }
 
   Batch batch(int rows, int end = 0) {
-    Batch made = plain_batch(random, rows, kShape.vocabulary, end);
+    Batch made = plain_batch(random_, rows, kShape.vocabulary, end);
     made.add_output(rows - 1, {});
     return made;
   }
 
-  FakeDevice device;
-  Transformer model{DType::f16, kShape};
-  Random random{1};
+  FakeDevice device_;
+  Transformer model_{DType::f16, kShape};
+  Random random_{1};
 };
 
 TEST_F(PlanTest, AllocatesExactlyItsMemoryPlanAndNothingAfterLoading) {
@@ -117,16 +117,16 @@ TEST_F(PlanTest, ABatchOutsideTheLimitsNeverReachesTheDevice) {
 
 TEST_F(PlanTest, OnlyPinnedValuesCanBeWrittenAndRead) {
   const auto plan = must(Plan::load(bind()));
-  const std::vector<float> numbers = random.numbers(kLimits.outputs * kShape.hidden);
-  must(plan->write(model.hidden, numbers));
-  EXPECT_EQ(must(plan->read(model.hidden, kLimits.outputs)), numbers);
+  const std::vector<float> numbers = random_.numbers(kLimits.outputs * kShape.hidden);
+  must(plan->write(model_.hidden, numbers));
+  EXPECT_EQ(must(plan->read(model_.hidden, kLimits.outputs)), numbers);
   must(plan->poison());
-  EXPECT_TRUE(std::isnan(must(plan->read(model.hidden, kLimits.outputs)).back()));
+  EXPECT_TRUE(std::isnan(must(plan->read(model_.hidden, kLimits.outputs)).back()));
 
-  const ValueId embedded = std::get<Embed>(model.program.ops().front()).out;
+  const ValueId embedded = std::get<Embed>(model_.program.ops().front()).out;
   EXPECT_TRUE(refused(plan->read(embedded, 1), ErrorKind::bad_input, "not kept"));
   EXPECT_TRUE(refused(plan->write(embedded, numbers), ErrorKind::bad_input, "do not fit"));
-  EXPECT_TRUE(refused(plan->read(model.hidden, 100), ErrorKind::bad_input, "100 rows"));
+  EXPECT_TRUE(refused(plan->read(model_.hidden, 100), ErrorKind::bad_input, "100 rows"));
 }
 
 }  // namespace

@@ -96,8 +96,7 @@ hipError_t release(const char* call, void* block) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming): HIP's names
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): HIP's header has names of its own
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): HIP's names
 extern "C" {
 
 const FatBinary* __hipRegisterFatBinary(const FatBinary* binary) { return binary; }
@@ -147,5 +146,4 @@ hipError_t hipGraphLaunch(hipGraphExec_t, hipStream_t) { return called(__func__)
 hipError_t hipGraphDestroy(hipGraph_t) { return called(__func__); }
 hipError_t hipGraphExecDestroy(hipGraphExec_t) { return called(__func__); }
 }
-// NOLINTEND(readability-identifier-naming)
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
