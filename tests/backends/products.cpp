@@ -60,6 +60,8 @@ void append_factors(const UnpackedRow& row, bool integer_dots, DType operand_typ
   };
   // Integer dots lift the levels until none is negative, and take that off again.
   const double lift = scheme.levels == Levels::e4m3 ? 0 : scheme.levels == Levels::iq4 ? 256 : 2 << scheme.bits;
+  // GPUs count the levels from the middle one where the offsets are in f32.
+  const int centre = !integer_dots && scheme.offsets && scheme.scale_type == DType::f32 ? 1 << (scheme.bits - 1) : 0;
   for (size_t i = 0; i < row.codes.size(); ++i) {
     const auto term = [&](const std::vector<float>& groups, const std::vector<float>& blocks, double absent) {
       if (groups.empty()) return absent;
@@ -68,8 +70,9 @@ void append_factors(const UnpackedRow& row, bool integer_dots, DType operand_typ
       return round(groups[i / scheme.group] * (scheme.nested ? round(blocks[i / kBlockColumns]) : 1.0));
     };
     const double scale = term(row.scales, row.block_scales, 1);
-    const double offset = term(row.offsets, row.block_offsets, 0);
-    const double value = round(level_of(scheme, row.codes[i]) * scale + offset);
+    double offset = term(row.offsets, row.block_offsets, 0);
+    if (centre > 0) offset = round(row.offsets[i / scheme.group] + centre * row.scales[i / scheme.group]);
+    const double value = round((level_of(scheme, row.codes[i]) - centre) * scale + offset);
     const double parts = integer_dots ? lift * std::abs(scale) + std::abs(offset) : 0;
     factors.push_back({row.row_scale * value, std::abs(row.row_scale) * (std::abs(value) + parts)});
   }

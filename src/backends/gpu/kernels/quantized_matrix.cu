@@ -59,6 +59,7 @@ struct PackArguments {
   Source source;
   SlabFormat format;
   int group;
+  int centre;
   int rows;  // of the source
   int columns;
   std::byte* slabs;
@@ -97,7 +98,8 @@ DEVICE void pack_factors(const PackArguments<Source>& a, bool offsets, std::byte
   const bool present = row < a.rows && column < a.columns;
 
   float factor = 0;
-  if (present) factor = offsets ? a.source.offset(row, column / a.group) : a.source.scale(row, column / a.group);
+  if (present) factor = a.source.scale(row, column / a.group);
+  if (present && offsets) factor = a.source.offset(row, column / a.group) + a.centre * factor;
   if (!a.format.nested) {
     const float shortfall = a.format.levels == Levels::e4m3 ? kE4m3Shortfall : 1;
     return Destination{to, a.format.scale_type}.store(thread_index(), factor * shortfall);
@@ -163,7 +165,7 @@ class Packer {
     if (matrix_.row_scales_offset) row_scales = reinterpret_cast<float*>(to_ + *matrix_.row_scales_offset) + first;
     backend_.stream().launch(pack_slab<Source>,
                              {{divide_up(count, kTileSide), matrix_.slabs}, kPackThreads, sizeof(SlabCodes)},
-                             {source, format, band.scheme.group, count, weight_.columns,
+                             {source, format, band.scheme.group, centre_of(band.scheme), count, weight_.columns,
                               to_ + band.offset + slabs_before * format.bytes, row_scales});
   }
 

@@ -22,6 +22,13 @@ constexpr int kMaxSlabBytes = 2560;  // 8 bits, with an f32 scale and offset for
 /// A kernel reads E4M3 as a number that is this much too small, and so its scales are held this much too large.
 constexpr float kE4m3Shortfall = 256;
 
+/// Kernels round a scale and its offset to 16 bits. An offset is about as large as its group's largest weight, so
+/// rounding it would cost more than rounding the weights. Those in f32 are therefore moved to this level, the middle
+/// one.
+LANEFOLD_PORTABLE constexpr int centre_of(const Scheme& scheme) {
+  return scheme.offsets && scheme.scale_type == DType::f32 ? 1 << (scheme.bits - 1) : 0;
+}
+
 struct SlabFormat {
   int bytes = 0;
   uint8_t bits = 0;
@@ -35,7 +42,7 @@ struct SlabFormat {
   LANEFOLD_PORTABLE static constexpr SlabFormat of(const Scheme& scheme) {
     SlabFormat format{.bits = static_cast<uint8_t>(scheme.held_bits()),
                       .levels = scheme.levels,
-                      .zero = static_cast<uint8_t>(scheme.zero),
+                      .zero = static_cast<uint8_t>(scheme.zero + centre_of(scheme)),
                       .groups = static_cast<uint8_t>(scheme.group > 0 ? divide_up(kSlabColumns, scheme.group) : 0),
                       .scale_type = scheme.scale_type,
                       .offsets = scheme.offsets,
