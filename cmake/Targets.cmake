@@ -54,6 +54,9 @@ function(lanefold_test name)
   target_compile_options(${name}_test PRIVATE -O1) # GoogleTest's macros are slow to optimise
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_test)
+  if(LANEFOLD_SANITIZE) # which has no simulated GPU
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT LANEFOLD_TEST_DEVICES=cpu)
+  endif()
   add_dependencies(gtests ${name}_test)
 endfunction()
 

@@ -18,6 +18,8 @@ endfunction()
 
 if(CMAKE_CROSSCOMPILING)
   ports_on(neon cpu Ports.*)
+endif()
+if(NOT TARGET lanefold_sim_sm_80)
   return()
 endif()
 

@@ -48,7 +48,8 @@ if(rocm_targets)
   string(APPEND built ", ROCm (${rocm_targets})")
 endif()
 
-if(LANEFOLD_TESTS AND NOT CMAKE_CROSSCOMPILING)
+# AddressSanitizer does not follow sim's fibers from stack to stack.
+if(LANEFOLD_TESTS AND NOT CMAKE_CROSSCOMPILING AND NOT LANEFOLD_SANITIZE)
   add_subdirectory(platform/sim)
   string(APPEND built ", sim")
 endif()
