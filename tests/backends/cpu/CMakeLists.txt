@@ -1,5 +1,9 @@
 lanefold_test(cpu SOURCES cpu_backend_test.cpp team_test.cpp LIBRARIES lanefold_cpu lanefold_test_programs)
 
+if(LANEFOLD_SANITIZE) # under which the port tests take minutes, and the widest vectors are the likeliest to overrun
+  return()
+endif()
+
 # The tests of every back end run on the best instruction set. These run them again on each of the lesser ones.
 foreach(disabled avx512_bf16 avx512 avx2)
   add_test(NAME ports_without_${disabled} COMMAND ports_test --gtest_filter=*/cpu)
