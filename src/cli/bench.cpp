@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -26,7 +27,7 @@ struct Settings {
   int stream_prompt() const { return std::max(depth, 1); }
 };
 
-/// The bytes of matrices, keys and values that decoding reads.
+/// The bytes of matrices, states, keys and values that decoding reads.
 class Traffic {
  public:
   explicit Traffic(const Binding& binding) {
@@ -34,19 +35,27 @@ class Traffic {
     std::set<WeightId> matrices;
     for (const Op& op : program.ops()) {
       if (std::holds_alternative<Embed>(op)) continue;  // it reads one row of its table
-      for (const WeightId id : operands_of(op).matrices) matrices.insert(id);
+      const auto* mixture = std::get_if<FusedMoe>(&op);
+      const int chosen = mixture != nullptr ? program[mixture->choices].width : 1;
+      for (const WeightId id : operands_of(op).matrices) {
+        if (!matrices.insert(id).second) continue;
+        const double experts = program[id].experts();
+        const double share_read = 1 - std::pow(1 - chosen / experts, binding.limits.sequences);  // if chosen at random
+        step_bytes_ +=
+            static_cast<size_t>(share_read * experts * static_cast<double>(binding.packings[index_of(id)].bytes));
+      }
       if (const auto* attention = std::get_if<PagedAttention>(&op)) {
         const Scoring& scoring = attention->scoring;
         token_bytes_[scoring.window > 0 ? scoring.window : kUnlimited] +=
             2 * size_of(program.operand_type()) * program[scoring.cache].width();
       }
     }
-    for (const WeightId id : matrices) matrix_bytes_ += binding.packings[index_of(id)].bytes;
+    step_bytes_ += binding.slot_bytes() * binding.limits.sequences;
   }
 
   /// For `steps` steps of streams whose first step sees these numbers of tokens.
   size_t bytes(const std::map<RequestId, int>& lengths, int steps) const {
-    size_t total = matrix_bytes_ * steps;
+    size_t total = step_bytes_ * steps;
     for (const auto& [stream, length] : lengths) {
       for (int step = 0; step < steps; ++step) {
         for (const auto& [window, bytes] : token_bytes_) total += bytes * std::min(length + step, window);
@@ -56,7 +65,7 @@ class Traffic {
   }
 
  private:
-  size_t matrix_bytes_ = 0;
+  size_t step_bytes_ = 0;
   std::map<int, size_t> token_bytes_;  // by window, over all layers that have it
 };
 
@@ -120,7 +129,8 @@ Workload workload_for(const Settings& settings, BackendKind kind) {
   const int streams = settings.decode > 0 ? settings.batch : 1;
   const int64_t stream_tokens = int64_t{streams} * settings.stream_prompt();
   Workload workload{.sequences = streams,
-                    .prompt_tokens = std::max<int>(settings.prompt, std::min<int64_t>(stream_tokens, kMostTokens))};
+                    .prompt_tokens = std::max<int>(settings.prompt, std::min<int64_t>(stream_tokens, kMostTokens)),
+                    .keeps_prefix = settings.depth > 0 && streams == 1};
   const int rows = limits_for(workload, kind, kMostTokens).rows;
   // The first stream decodes during the steps in which the others read their prompts.
   const bool staggered = streams > 1 && stream_tokens > rows;

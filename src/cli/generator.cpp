@@ -52,8 +52,10 @@ Result<Generator> Generator::open(const std::filesystem::path& path, const Model
   // Some chat models name the token that ends a turn only in their tokenizer's settings.
   if (mode == Mode::chat && tokenizer.eos()) config.eos_tokens.push_back(*tokenizer.eos());
   Request settings = flags.request(config, mode);
-  const Workload workload{
-      .context = flags.context, .prompt_tokens = longest_prompt, .penalty_reach = settings.penalties.reach()};
+  const Workload workload{.context = flags.context,
+                          .prompt_tokens = longest_prompt,
+                          .penalty_reach = settings.penalties.reach(),
+                          .keeps_prefix = settings.keep_prefix};
   Binding binding = TRY(bind_and_report(model, target, workload));
   return Generator(tokenizer, std::move(binding), std::move(settings), model.max_context(), mode, flags.json);
 }

@@ -59,6 +59,8 @@ Json to_json(const Model& model, const Estimate& estimate) {
           {"weights_bytes", memory.weights},
           {"formats", formats_json(binding)},
           {"kv_bytes", memory.kv},
+          {"windowed_kv_bytes", memory.windowed_kv},
+          {"recurrent_bytes", memory.recurrent},
           {"activations_bytes", memory.pinned + memory.arena},
           {"scratch_bytes", memory.scratch + memory.workspace},
           {"total_bytes", memory.total()},
@@ -78,9 +80,15 @@ Table itemise(const Binding& binding) {
     table.push_back({"", item, formatted("{:>11}", in_binary_units(bytes)), remark});
   };
   add("weights", memory.weights, "as packed for this device");
-  add("KV cache", memory.kv,
+  add("KV cache", memory.kv - memory.windowed_kv,
       formatted("{} of {}, in {}", counted(binding.limits.sequences, "request"),
                 counted(binding.limits.context, "token"), name_of(binding.program.operand_type())));
+  const std::string slots = counted(binding.limits.slots, "slot") + ", for each request and its snapshot";
+  if (memory.windowed_kv > 0) {
+    add("windowed KV", memory.windowed_kv,
+        formatted("the last {} in {}", counted(binding.limits.window, "token"), slots));
+  }
+  if (memory.recurrent > 0) add("recurrent state", memory.recurrent, "in " + slots);
   add("activations", memory.pinned + memory.arena, "for steps of up to " + counted(binding.limits.rows, "token"));
   add("scratch", memory.scratch + memory.workspace, "the kernels' and the back end's");
   add("total", memory.total(), "all that loading allocates");
@@ -106,7 +114,7 @@ Status print_estimate(const Model& model, const Estimate& estimate) {
 Status inspect_command(CommandLine& line) {
   WeightFlags weights;
   DeviceFlags device;
-  Workload workload{.penalty_reach = kUnlimited};  // so that the plan holds for any prompt and any sampling
+  Workload workload{.penalty_reach = kUnlimited, .keeps_prefix = true};  // so that the plan holds for any request
   bool json = false;
   weights.declare(line);
   device.declare(line);

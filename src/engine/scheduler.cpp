@@ -53,14 +53,18 @@ const Batch& Scheduler::reserve() {
     waiting_.pop_front();
   }
   batch_.clear();
-  for (Sequence& sequence : running_) sequence.reserve(batch_, limits_);
+  for (Sequence& sequence : running_) {
+    if (sequence.wants_snapshot() && !pools_.states.has_room()) kept_.clear(pools_);
+    if (sequence.wants_snapshot() && pools_.states.has_room()) sequence.take_snapshot(pools_.states, batch_);
+    sequence.reserve(batch_, limits_, pools_.states);
+  }
   return batch_;
 }
 
 std::span<const Event> Scheduler::commit(std::span<const Choice> choices) {
   events_.clear();
   for (Sequence& sequence : running_) {
-    sequence.commit(choices, events_);
+    sequence.commit(choices, events_, pools_.states);
     if (sequence.finished()) retire(sequence);
   }
   std::erase_if(running_, [](const Sequence& sequence) { return sequence.finished(); });
@@ -68,26 +72,36 @@ std::span<const Event> Scheduler::commit(std::span<const Choice> choices) {
 }
 
 void Scheduler::abandon() {
-  for (const Sequence& sequence : running_) pool_.release(sequence.pages());
+  for (const Sequence& sequence : running_) release(sequence);
   running_.clear();
 }
 
 bool Scheduler::try_to_start(Sequence& sequence) {
-  KeptPrefix::Loan loan = kept_.lend(sequence.reusable_tokens(), pool_);
+  KeptPrefix::Loan loan = kept_.lend(sequence.reusable_tokens(), pools_);
   const int missing = sequence.pages_needed() - static_cast<int>(loan.pages.size());
-  if (missing > pool_.free_pages()) kept_.clear(pool_);
-  if (missing > pool_.free_pages()) {
-    pool_.release(loan.pages);
+  const auto fits = [&] { return missing <= pools_.pages.free_pages() && (loan.state || pools_.states.has_room()); };
+  if (!fits()) kept_.clear(pools_);
+  if (!fits()) {
+    pools_.pages.release(loan.pages);
+    if (loan.state) pools_.states.release(*loan.state);
     return false;
   }
-  for (int i = 0; i < missing; ++i) loan.pages.push_back(pool_.take());
-  sequence.start(std::move(loan.pages), loan.tokens);
+  for (int i = 0; i < missing; ++i) loan.pages.push_back(pools_.pages.take());
+  TextState state = loan.state ? std::move(*loan.state) : pools_.states.take();
+  state.tokens = loan.tokens;
+  sequence.start(std::move(loan.pages), std::move(state), limits_);
   return true;
 }
 
 void Scheduler::retire(const Sequence& sequence) {
-  if (sequence.keeps_prefix()) kept_.keep(sequence.read_tokens(), sequence.pages(), pool_);
-  pool_.release(sequence.pages());
+  if (!sequence.keeps_prefix()) return release(sequence);
+  kept_.keep(sequence.read_tokens(), sequence.pages(), sequence.states(), pools_);
+  pools_.pages.release(sequence.pages());
+}
+
+void Scheduler::release(const Sequence& sequence) {
+  pools_.pages.release(sequence.pages());
+  for (const TextState& state : sequence.states()) pools_.states.release(state);
 }
 
 }  // namespace lanefold

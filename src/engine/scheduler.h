@@ -15,10 +15,10 @@ namespace lanefold {
 Status check_prompt(std::span<const TokenId> prompt, int context);
 
 /// Decides what each step computes. It sees no tensor and no clock, so the same calls always give the same batches.
-/// Requests start in order of arrival, each once it can have all the pages that it may need.
+/// Requests start in order of arrival, each once it can have a slot and all the pages that it may need.
 class Scheduler {
  public:
-  explicit Scheduler(const Limits& limits) : limits_(limits), pool_(limits.pages) {}
+  explicit Scheduler(const Limits& limits) : limits_(limits), pools_{PagePool(limits.pages), StatePool(limits)} {}
 
   Result<RequestId> submit(Request request);
   /// The request gives no more events. One that has ended is left alone. Not for use between reserve and commit.
@@ -32,14 +32,16 @@ class Scheduler {
   /// Ends a step that failed, and with it every request that had started.
   void abandon();
 
-  int free_pages() const { return pool_.free_pages(); }
+  int free_pages() const { return pools_.pages.free_pages(); }
+  const StatePool& states() const { return pools_.states; }
 
  private:
   bool try_to_start(Sequence& sequence);
   void retire(const Sequence& sequence);
+  void release(const Sequence& sequence);
 
   Limits limits_;
-  PagePool pool_;
+  Pools pools_;
   KeptPrefix kept_;
   std::deque<Sequence> waiting_;
   std::vector<Sequence> running_;  // oldest first, which puts those that decode ahead of those that read a prompt

@@ -8,6 +8,10 @@ namespace {
 /// Below this a draw is the likeliest token in all but name, and logit / temperature would in the end overflow.
 constexpr float kLeastTemperature = 1e-6F;
 
+/// A chat template may end a prompt with a few tokens, such as an opened thought, that it leaves out of later turns.
+/// A snapshot from this far before the end serves those turns, and a second try at this one.
+constexpr int kSnapshotLead = 16;
+
 }  // namespace
 
 Sequence::Sequence(RequestId id, Request request, int context)
@@ -21,24 +25,34 @@ Sequence::Sequence(RequestId id, Request request, int context)
   if (request_.sampling.temperature < kLeastTemperature) request_.sampling.temperature = 0;
 }
 
-void Sequence::start(std::vector<int> pages, int read) {
+void Sequence::start(std::vector<int> pages, TextState state, const Limits& limits) {
   pages_ = std::move(pages);
-  read_ = read;
+  state_ = std::move(state);
+  const int place = std::max(state_.tokens, prompt_size_ - kSnapshotLead);
+  if (request_.keep_prefix && limits.slots > limits.sequences && place > 0) snapshot_at_ = place;
 }
 
-void Sequence::reserve(Batch& batch, const Limits& limits) {
+std::vector<TextState> Sequence::states() const {
+  return snapshot_ ? std::vector{state_, *snapshot_} : std::vector{state_};
+}
+
+void Sequence::reserve(Batch& batch, const Limits& limits, StatePool& pool) {
+  const int read = state_.tokens;
   const int known = static_cast<int>(tokens_.size());
-  const int first_output = std::max(read_, first_output_);
+  const int first_output = std::max(read, first_output_);
   const int free_rows = limits.rows - static_cast<int>(batch.rows.size());
   const int free_outputs = limits.outputs - static_cast<int>(batch.outputs.size());
-  const int end = std::min({known, most_read_, read_ + free_rows, first_output + free_outputs});
-  reserved_ = end - read_;
+  const int pause = read < snapshot_at_ ? snapshot_at_ : known;
+  const int end = std::min({pause, most_read_, read + free_rows, first_output + free_outputs});
+  reserved_ = end - read;
   if (reserved_ == 0) return;
 
   first_choice_ = batch.outputs.size();
-  const RowRange rows = batch.add_sequence(std::span(tokens_).subspan(read_, reserved_), read_, pages_);
+  pool.extend(state_, reserved_);
+  const RowRange rows =
+      batch.add_sequence(std::span(tokens_).subspan(read, reserved_), read, pages_, state_.slot, state_.window_pages);
   for (int position = first_output; position < end; ++position) {
-    const int row = rows.first + position - read_;
+    const int row = rows.first + position - read;
     if (position + 1 < known) {
       batch.add_output(row, {}, {}, tokens_[position + 1]);
     } else {
@@ -47,10 +61,10 @@ void Sequence::reserve(Batch& batch, const Limits& limits) {
   }
 }
 
-void Sequence::commit(std::span<const Choice> choices, std::vector<Event>& events) {
-  const int first_output = std::max(read_, first_output_);
-  read_ += std::exchange(reserved_, 0);
-  for (int position = first_output; position < read_; ++position) {
+void Sequence::commit(std::span<const Choice> choices, std::vector<Event>& events, StatePool& pool) {
+  const int first_output = std::max(state_.tokens, first_output_);
+  pool.advance(state_, std::exchange(reserved_, 0));
+  for (int position = first_output; position < state_.tokens; ++position) {
     const Choice& choice = choices[first_choice_ + position - first_output];
     if (position + 1 == std::ssize(tokens_)) tokens_.push_back(choice.token);
     events.push_back({id_, tokens_[position + 1], choice.logprob, finish_after(position + 1)});

@@ -16,9 +16,18 @@ int row_budget(BackendKind kind) {
   __builtin_unreachable();
 }
 
+/// Windowed caches get a pool of their own where that saves memory.
+Limits with_slots(Limits limits, const Program& program, const Workload& workload) {
+  limits.slots = workload.sequences * (workload.keeps_prefix ? 2 : 1);
+  for (const Cache& cache : program.caches()) limits.window = std::max(limits.window, cache.window);
+  if (limits.window >= limits.context || limits.window_pages() >= limits.pages) limits.window = 0;
+  if (limits.window == 0 && program.states().empty()) limits.slots = 0;
+  return limits;
+}
+
 Result<Binding> bind_context(const Model& model, const Target& target, const Workload& workload, int context) {
   Recording recording = TRY(model.record(context));
-  const Limits limits = limits_for(workload, target.table->kind, context);
+  const Limits limits = with_slots(limits_for(workload, target.table->kind, context), recording.program, workload);
   Binding binding = TRY(bind_program(std::move(recording.program), target, limits));
   binding.notes.insert(binding.notes.begin(), recording.notes.begin(), recording.notes.end());
   return binding;

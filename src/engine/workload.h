@@ -17,7 +17,8 @@ struct Workload {
   int sequences = 1;
   int prompt_tokens = kUnlimited;  // the most that wait to be read at once
   int penalty_reach = 0;
-  bool scores = false;  // whether prompts' tokens are scored
+  bool scores = false;        // whether prompts' tokens are scored
+  bool keeps_prefix = false;  // whether requests do, for which recurrent and windowed layers need snapshots
 };
 
 Limits limits_for(const Workload& workload, BackendKind kind, int context);

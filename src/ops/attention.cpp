@@ -47,7 +47,7 @@ class SoftmaxMean {
 SoftmaxMean score_keys(Reference& reference, ValueId queries, const Scoring& scoring, int r, int head, int begin,
                        int end) {
   const Cache& cache = reference.program()[scoring.cache];
-  const Row& row = reference.batch().rows[r];
+  const Row row = reference.batch().rows[r].in(cache.windowed());
   const auto size = static_cast<size_t>(cache.head_size);
   const std::span<const double> query = reference.row(queries, r).subspan(head * size, size);
   const size_t kv_start = head / (scoring.query_heads / cache.heads) * size;
@@ -69,6 +69,9 @@ int check_scoring(Program& program, std::string_view name, ValueId queries, cons
   if (scoring.query_heads % cache.heads != 0) {
     program.refuse({ErrorKind::bad_input, formatted("{}: {} query heads cannot share {} KV heads evenly", name,
                                                     scoring.query_heads, cache.heads)});
+  }
+  if (cache.windowed() && (scoring.window == 0 || scoring.window > cache.window)) {
+    program.refuse({ErrorKind::bad_input, formatted("{}: its cache keeps only {} tokens", name, cache.window)});
   }
   const int width = scoring.query_heads * cache.head_size;
   program.expect(name, queries, width, program.operand_type());

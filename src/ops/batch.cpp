@@ -9,15 +9,22 @@ int count(const auto& list) { return static_cast<int>(list.size()); }
 
 }  // namespace
 
-RowRange Batch::add_sequence(std::span<const TokenId> tokens, int first_position, std::span<const int> page_table) {
+RowRange Batch::add_sequence(std::span<const TokenId> tokens, int first_position, std::span<const int> page_table,
+                             int state_slot, std::span<const int> window_table) {
   const RowRange range{count(rows), count(tokens)};
-  const int first_page = count(pages);
+  const auto add_table = [&](std::span<const int> table) {
+    const int first = count(pages);
+    pages.insert(pages.end(), table.begin(), table.begin() + divide_up(first_position + range.count, kPageTokens));
+    return first;
+  };
   sequences.push_back(range);
-  pages.insert(pages.end(), page_table.begin(),
-               page_table.begin() + divide_up(first_position + range.count, kPageTokens));
+  Row row{.first_page = add_table(page_table), .state_slot = state_slot};
+  row.first_window_page = window_table.empty() ? row.first_page : add_table(window_table);
   for (int i = 0; i < range.count; ++i) {
-    Row row{.token = tokens[i], .position = first_position + i, .first_page = first_page};
+    row.token = tokens[i];
+    row.position = first_position + i;
     row.slot = view().slot_of(row, row.position);
+    row.window_slot = view().slot_of(row.in(true), row.position);
     rows.push_back(row);
   }
   return range;
@@ -34,6 +41,7 @@ void Batch::clear() {
   pages.clear();
   outputs.clear();
   adjustments.clear();
+  slot_copies.clear();
 }
 
 int Batch::context() const {

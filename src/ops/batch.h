@@ -7,6 +7,12 @@
 
 namespace lanefold {
 
+/// Copies the recurrent state in one slot to another: a snapshot, or the way back to one.
+struct SlotCopy {
+  int from = 0;
+  int to = 0;
+};
+
 /// One step's work. A decoding sequence has one row and a prompt chunk many; nothing else tells them apart.
 struct Batch {
   std::vector<Row> rows;
@@ -14,9 +20,12 @@ struct Batch {
   std::vector<int> pages;
   std::vector<Output> outputs;
   std::vector<Adjustment> adjustments;
+  std::vector<SlotCopy> slot_copies;  // made in order, before the rows are read
 
   /// Appends `tokens` at the positions from `first_position`. `page_table` covers the sequence from its start to them.
-  RowRange add_sequence(std::span<const TokenId> tokens, int first_position, std::span<const int> page_table);
+  /// So does `window_table`, whose entries before the window are not read. If it is empty, the first serves for both.
+  RowRange add_sequence(std::span<const TokenId> tokens, int first_position, std::span<const int> page_table,
+                        int state_slot = 0, std::span<const int> window_table = {});
   void add_output(int row, const Sampling& sampling, std::span<const Adjustment> row_adjustments = {},
                   TokenId scored = -1);
   void clear();

@@ -14,8 +14,16 @@ constexpr int kPageTokens = 16;
 struct Row {
   TokenId token = 0;
   int position = 0;
-  int slot = -1;       // page * kPageTokens + place in the page; -1 in a row that only pads a GPU graph
-  int first_page = 0;  // where its sequence's page table starts in `pages`
+  int slot = -1;         // page * kPageTokens + place in the page; -1 in a row that only pads a GPU graph
+  int first_page = 0;    // where its sequence's page table starts in `pages`
+  int window_slot = -1;  // the same two for windowed caches, which may have a pool of their own
+  int first_window_page = 0;
+  int state_slot = 0;  // of its sequence's recurrent state
+
+  /// The row as a cache of that kind sees it.
+  LANEFOLD_PORTABLE Row in(bool windowed_cache) const {
+    return {token, position, windowed_cache ? window_slot : slot, windowed_cache ? first_window_page : first_page};
+  }
 };
 
 /// Rows at consecutive positions of one sequence.

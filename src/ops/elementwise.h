@@ -2,11 +2,13 @@
 
 // Ops in which each output depends on the same place of the inputs, which are f32.
 
+#include <span>
+
 #include "ops/operands.h"
 
 namespace lanefold {
 
-enum class Activation : uint8_t { none, silu, gelu_tanh, gelu_erf, relu, relu_squared };
+enum class Activation : uint8_t { none, silu, gelu_tanh, gelu_erf, relu, relu_squared, sigmoid, quick_gelu };
 double activate(Activation activation, double x);
 
 struct Add {
@@ -19,6 +21,22 @@ struct Add {
 };
 ValueId record(Program& program, Add op, DType type = DType::f32);
 void evaluate(Reference& reference, const Add& op);
+
+/// Multiplies `x`, which is row `r` of something, by the silu of `gate`.
+void apply_gate(Reference& reference, Columns gate, int r, std::span<double> x);
+
+/// in * factor, plus `addend` if that is given.
+struct Scale {
+  static constexpr std::string_view kName = "scale";
+  ValueId in = ValueId::none;
+  WeightId factor = WeightId::none;  // one number
+  ValueId addend = ValueId::none;
+  ValueId out = ValueId::none;
+
+  Operands operands() const { return {.reads = {in, addend}, .writes = {out}, .vectors = {factor}}; }
+};
+ValueId record(Program& program, Scale op, DType type = DType::f32);
+void evaluate(Reference& reference, const Scale& op);
 
 /// activation(in), times `up` if that is given.
 struct Activate {

@@ -38,6 +38,31 @@ void evaluate(Reference& reference, const RmsNorm& op) {
   apply_norm(reference, op.norm, reference.all(op.out));
 }
 
+ValueId record(Program& program, GroupNorm op, DType type) {
+  const int width = round_up(program[op.in].width, op.size);
+  program.expect(GroupNorm::kName, op.in, width, DType::f32);
+  program.expect(GroupNorm::kName, op.norm.weight, program[op.norm.weight].rows() == width ? width : op.size, 1);
+  program.expect(GroupNorm::kName, op.gate, width);
+  op.out = program.output(op.out, width, type);
+  program.append(op);
+  return op.out;
+}
+
+void evaluate(Reference& reference, const GroupNorm& op) {
+  const std::vector<float> weight = reference.vector(op.norm.weight);
+  for (int r = 0; r < reference.rows(); ++r) {
+    const std::span<const double> in = reference.row(op.in, r);
+    const std::span<double> out = reference.row(op.out, r);
+    for (size_t first = 0; first < in.size(); first += op.size) {
+      const double scale = 1 / std::sqrt(mean_square(in.subspan(first, op.size)) + op.norm.epsilon);
+      for (size_t i = first; i < first + op.size; ++i) {
+        out[i] = in[i] * scale * (double{weight[i % weight.size()]} + op.norm.offset);
+      }
+    }
+    if (given(op.gate.value)) apply_gate(reference, op.gate, r, out);
+  }
+}
+
 ValueId record(Program& program, LayerNorm op, DType type) {
   const int width = program[op.weight].rows();
   program.expect(LayerNorm::kName, op.in, width, DType::f32);

@@ -27,6 +27,21 @@ struct RmsNorm {
 ValueId record(Program& program, RmsNorm op, DType type = DType::f32);
 void evaluate(Reference& reference, const RmsNorm& op);
 
+/// Norms every `size` numbers of a row apart, and multiplies them by the silu of the optional gate. The weight is as
+/// long as the row, or as one group.
+struct GroupNorm {
+  static constexpr std::string_view kName = "group_norm";
+  ValueId in = ValueId::none;
+  int size = 0;
+  Norm norm;
+  Columns gate;
+  ValueId out = ValueId::none;
+
+  Operands operands() const { return {.reads = {in, gate.value}, .writes = {out}, .vectors = {norm.weight}}; }
+};
+ValueId record(Program& program, GroupNorm op, DType type = DType::f32);
+void evaluate(Reference& reference, const GroupNorm& op);
+
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   ValueId in = ValueId::none;

@@ -7,8 +7,10 @@
 #include "ops/attention.h"
 #include "ops/bitlinear.h"
 #include "ops/elementwise.h"
+#include "ops/experts.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
+#include "ops/recurrent.h"
 #include "ops/rope.h"
 #include "ops/rows.h"
 #include "ops/sample.h"
@@ -16,11 +18,13 @@
 namespace lanefold {
 
 using Op = std::variant<Embed, SelectRows, Slice,                          //
-                        Add, Activate, SoftCap,                            //
-                        RmsNorm, LayerNorm, FusedAddRmsNorm,               //
+                        Add, Scale, Activate, SoftCap,                     //
+                        RmsNorm, GroupNorm, LayerNorm, FusedAddRmsNorm,    //
                         Linear, FusedLinear, QuantizeRows, BitLinear,      //
                         Rotate, KvAppend, FusedRopeQkAppend,               //
                         PagedAttention, AttentionPartial, MergeStates,     //
+                        Route, ExpertLinear, CombineExperts, FusedMoe,     //
+                        CausalConv, SsmScan, SsmUpdate, GatedDeltaRule,    //
                         AdjustLogits, AddGumbelNoise, Argmax, SortFilter,  //
                         GumbelMaxSample, RejectionSample, TokenLogprob>;
 

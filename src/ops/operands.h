@@ -20,6 +20,14 @@ enum class ValueId : int { none = -1 };
 enum class WeightId : int { none = -1 };
 /// One layer's paged keys and values.
 enum class CacheId : int { none = -1 };
+/// What one recurrent op carries from token to token.
+enum class StateId : int { none = -1 };
+
+/// Part of each row of an f32 value. The op that reads it knows how many columns it takes.
+struct Columns {
+  ValueId value = ValueId::none;
+  int first = 0;
+};
 
 template <class Id>
 constexpr bool given(Id id) {

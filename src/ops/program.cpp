@@ -1,5 +1,7 @@
 #include "ops/program.h"
 
+#include <algorithm>
+
 namespace lanefold {
 namespace {
 
@@ -13,6 +15,7 @@ Id push(std::vector<T>& list, T item) {
 
 WeightId Program::add(Weight weight) { return push<WeightId>(weights_, std::move(weight)); }
 CacheId Program::add(Cache cache) { return push<CacheId>(caches_, cache); }
+StateId Program::add(State state) { return push<StateId>(states_, state); }
 ValueId Program::input(int width, DType type) { return pin(output(ValueId::none, width, type)); }
 
 ValueId Program::pin(ValueId id) {
@@ -49,6 +52,11 @@ void Program::expect(std::string_view op, WeightId id, int rows, int columns) {
   if (weight.rows() == rows && weight.columns == columns) return;
   refuse({ErrorKind::bad_input, formatted("{}: {} is {} by {} where {} by {} is needed", op, weight.name(),
                                           weight.rows(), weight.columns, rows, columns)});
+}
+
+void Program::expect(std::string_view op, Columns columns, int count) {
+  if (given(columns.value))
+    expect(op, columns.value, std::max((*this)[columns.value].width, columns.first + count), DType::f32);
 }
 
 std::vector<Op> Program::take_ops_from(size_t first) {

@@ -27,8 +27,15 @@ struct Value {
 struct Cache {
   int heads = 0;
   int head_size = 0;
+  int window = 0;  // no row looks further back than this; 0 if there is no such limit
 
   int width() const { return heads * head_size; }
+  bool windowed() const { return window > 0; }
+};
+
+/// What a recurrent op keeps for each sequence, in f32. Its layout too is each back end's own affair.
+struct State {
+  size_t numbers = 0;
 };
 
 struct Results {
@@ -46,6 +53,7 @@ class Program {
 
   WeightId add(Weight weight);
   CacheId add(Cache cache);
+  StateId add(State state);
   /// A pinned value that no op writes.
   ValueId input(int width, DType type = DType::f32);
   ValueId pin(ValueId id);
@@ -58,6 +66,7 @@ class Program {
   ValueId output(ValueId made_already, int width, DType type);
   void expect(std::string_view op, ValueId id, int width, DType type);
   void expect(std::string_view op, WeightId id, int rows, int columns);
+  void expect(std::string_view op, Columns columns, int count);
   void append(const Op& op) { ops_.push_back(op); }
   std::vector<Op> take_ops_from(size_t first);
 
@@ -69,9 +78,11 @@ class Program {
   std::span<const Value> values() const { return values_; }
   std::span<const Weight> weights() const { return weights_; }
   std::span<const Cache> caches() const { return caches_; }
+  std::span<const State> states() const { return states_; }
   const Value& operator[](ValueId id) const { return values_[index_of(id)]; }
   const Weight& operator[](WeightId id) const { return weights_[index_of(id)]; }
   const Cache& operator[](CacheId id) const { return caches_[index_of(id)]; }
+  const State& operator[](StateId id) const { return states_[index_of(id)]; }
 
  private:
   DType operand_type_;
@@ -80,6 +91,7 @@ class Program {
   std::vector<Value> values_;
   std::vector<Weight> weights_;
   std::vector<Cache> caches_;
+  std::vector<State> states_;
   Results results_;
   std::optional<Error> error_;
 };

@@ -15,6 +15,7 @@ void Reference::write(ValueId input, std::span<const float> numbers) {
 
 void Reference::run(const Batch& batch) {
   batch_ = &batch;
+  for (const SlotCopy& copy : batch.slot_copies) states_[copy.to] = states_[copy.from];
   run(Section::trunk, batch.rows.size());
   run(Section::head, batch.outputs.size());
 }
@@ -34,8 +35,7 @@ std::span<double> Reference::row(ValueId id, int r) {
   return all(id).subspan(r * width, width);
 }
 
-std::vector<double> Reference::matrix_row(WeightId id, int r) const {
-  const Weight& weight = program_[id];
+std::vector<double> Reference::matrix_row(const Weight& weight, int r) const {
   const DType type = rounding_ == Rounding::none ? DType::f32 : program_.operand_type();
   std::vector<std::byte> bytes(weight.columns * size_of(type));
   std::vector<float> numbers(weight.columns);
@@ -44,7 +44,15 @@ std::vector<double> Reference::matrix_row(WeightId id, int r) const {
   return {numbers.begin(), numbers.end()};
 }
 
-void Reference::store(CacheId cache, int slot, std::span<const double> keys, std::span<const double> values) {
+std::span<double> Reference::state(StateId id, int r) {
+  std::vector<double>& numbers = states_[batch_->rows[r].state_slot][id];
+  if (batch_->rows[r].position == 0) numbers.clear();
+  numbers.resize(program_[id].numbers);
+  return numbers;
+}
+
+void Reference::store(CacheId cache, int r, std::span<const double> keys, std::span<const double> values) {
+  const int slot = batch_->rows[r].in(program_[cache].windowed()).slot;
   Slot& entry = caches_[index_of(cache)][slot] = {{keys.begin(), keys.end()}, {values.begin(), values.end()}};
   round(entry.keys, program_.operand_type());
   round(entry.values, program_.operand_type());

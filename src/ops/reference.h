@@ -26,10 +26,11 @@ class Reference {
   Reference(const Program& program, Rounding rounding);
 
   void write(ValueId input, std::span<const float> numbers);
-  /// Every value can be read afterwards. Caches carry over from step to step.
+  /// Every value can be read afterwards. Caches and states carry over from step to step.
   void run(const Batch& batch);
   std::span<double> all(ValueId id) { return values_[index_of(id)]; }
   std::span<double> row(ValueId id, int r);
+  std::span<double> row(Columns columns, int r) { return row(columns.value, r).subspan(columns.first); }
 
   // For evaluate().
   struct Slot {
@@ -40,8 +41,11 @@ class Reference {
   const Batch& batch() const { return *batch_; }
   int rows() const { return rows_; }
   std::vector<float> vector(WeightId id) const { return program_[id].read_all(); }
-  std::vector<double> matrix_row(WeightId id, int r) const;
-  void store(CacheId cache, int slot, std::span<const double> keys, std::span<const double> values);
+  std::vector<double> matrix_row(const Weight& weight, int r) const;
+  std::vector<double> matrix_row(WeightId id, int r) const { return matrix_row(program_[id], r); }
+  /// That of row `r`'s sequence, which this clears if the row is its first.
+  std::span<double> state(StateId id, int r);
+  void store(CacheId cache, int r, std::span<const double> keys, std::span<const double> values);
   const Slot& stored(CacheId cache, int slot) { return caches_[index_of(cache)][slot]; }
   void round(std::span<double> numbers, DType type) const;
   void round_input(std::span<double> rows, WeightId matrix) const;
@@ -53,6 +57,7 @@ class Reference {
   Rounding rounding_;
   std::vector<std::vector<double>> values_;
   std::vector<std::map<int, Slot>> caches_;
+  std::map<int, std::map<StateId, std::vector<double>>> states_;  // by slot
   const Batch* batch_ = nullptr;
   int rows_ = 0;
 };

@@ -55,7 +55,7 @@ void record(Program& program, KvAppend op) {
 
 void evaluate(Reference& reference, const KvAppend& op) {
   for (int r = 0; r < reference.rows(); ++r) {
-    reference.store(op.cache, reference.batch().rows[r].slot, reference.row(op.keys, r), reference.row(op.values, r));
+    reference.store(op.cache, r, reference.row(op.keys, r), reference.row(op.values, r));
   }
 }
 
@@ -65,6 +65,7 @@ ValueId record(Program& program, FusedRopeQkAppend op) {
   program.expect(FusedRopeQkAppend::kName, op.qkv, query_width + 2 * cache.width(), DType::f32);
   program.expect(FusedRopeQkAppend::kName, op.query_norm.weight, cache.head_size, 1);
   program.expect(FusedRopeQkAppend::kName, op.key_norm.weight, cache.head_size, 1);
+  program.expect(FusedRopeQkAppend::kName, op.value_norm.weight, cache.head_size, 1);
   check_rope(program, FusedRopeQkAppend::kName, op.rope, cache.head_size);
   op.out = program.output(op.out, query_width, program.operand_type());
   program.append(op);
@@ -78,12 +79,14 @@ void evaluate(Reference& reference, const FusedRopeQkAppend& op) {
     std::vector<double> qkv(reference.row(op.qkv, r).begin(), reference.row(op.qkv, r).end());
     const std::span<double> queries = std::span(qkv).first(reference.program()[op.out].width);
     const std::span<double> keys = std::span(qkv).subspan(queries.size(), cache.width());
+    const std::span<double> values = std::span(qkv).last(cache.width());
+    if (given(op.value_norm.weight)) apply_norm(reference, op.value_norm, values);
     if (given(op.query_norm.weight)) apply_norm(reference, op.query_norm, queries);
     if (given(op.key_norm.weight)) apply_norm(reference, op.key_norm, keys);
     rotate_heads(reference, op.rope, row.position, cache.head_size, queries);
     rotate_heads(reference, op.rope, row.position, cache.head_size, keys);
     std::ranges::copy(queries, reference.row(op.out, r).begin());
-    reference.store(op.cache, row.slot, keys, std::span(qkv).last(cache.width()));
+    reference.store(op.cache, r, keys, values);
   }
 }
 
@@ -97,7 +100,8 @@ void expand(Program& program, const FusedRopeQkAppend& op, Bucket /*bucket*/) {
   const int query_width = program[op.out].width;
   record(program, Slice{prepare(0, query_width, op.query_norm), 0, query_width, op.out});
   const ValueId keys = prepare(query_width, cache.width(), op.key_norm);
-  const ValueId values = record(program, Slice{op.qkv, query_width + cache.width(), cache.width()});
+  ValueId values = record(program, Slice{op.qkv, query_width + cache.width(), cache.width()});
+  if (given(op.value_norm.weight)) values = record(program, RmsNorm{values, op.value_norm});
   record(program, KvAppend{keys, values, op.cache});
 }
 

@@ -38,7 +38,7 @@ struct KvAppend {
 void record(Program& program, KvAppend op);
 void evaluate(Reference& reference, const KvAppend& op);
 
-/// Splits [queries, keys, values], norms and rotates the first two, and appends the last two to the cache.
+/// Splits [queries, keys, values], norms each head, rotates the first two, and appends the last two to the cache.
 /// The norms and the rope are each optional.
 struct FusedRopeQkAppend {
   static constexpr std::string_view kName = "fused_rope_qk_append";
@@ -49,9 +49,12 @@ struct FusedRopeQkAppend {
   Rope rope;
   CacheId cache = CacheId::none;
   ValueId out = ValueId::none;  // the queries, of the program's operand type
+  Norm value_norm;
 
   Operands operands() const {
-    return {.reads = {qkv}, .writes = {out}, .vectors = {query_norm.weight, key_norm.weight, rope.frequencies}};
+    return {.reads = {qkv},
+            .writes = {out},
+            .vectors = {query_norm.weight, key_norm.weight, value_norm.weight, rope.frequencies}};
   }
 };
 ValueId record(Program& program, FusedRopeQkAppend op);

@@ -68,6 +68,33 @@ Weight Weight::from_numbers(std::string name, std::vector<float> numbers, int co
   return {{part}, columns};
 }
 
+Weight Weight::bank(std::vector<WeightPart> experts, int columns) {
+  Weight weight{{std::move(experts.front())}, columns};
+  experts.erase(experts.begin());
+  weight.later_experts = std::move(experts);
+  return weight;
+}
+
+Weight Weight::expert(int index) const { return {index == 0 ? parts : std::vector{later_experts[index - 1]}, columns}; }
+
+Status Weight::check_bank(int count) const {
+  if (parts.size() != 1 || experts() != count) {
+    return fail(ErrorKind::bad_input, "{} is one of {} experts, where {} are needed", name(), experts(), count);
+  }
+  const auto format_of = [](const WeightPart& part) {
+    return part.format ? std::string_view(part.format->name) : name_of(part.type);
+  };
+  const WeightPart& first = parts.front();
+  for (const WeightPart& part : later_experts) {
+    const bool alike = part.format ? first.format && first.format->scheme == part.format->scheme
+                                   : !first.format && first.type == part.type;
+    if (alike && part.rows == first.rows) continue;
+    return fail(ErrorKind::unsupported, "{} has {} rows of {} and {} has {} of {}; a layer's experts must be alike",
+                part.name, part.rows, format_of(part), first.name, first.rows, format_of(first));
+  }
+  return {};
+}
+
 int Weight::rows() const {
   int total = 0;
   for (const WeightPart& part : parts) total += part.rows;

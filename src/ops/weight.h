@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "base/result.h"
 #include "checkpoint/format.h"
 
 namespace lanefold {
@@ -45,8 +46,17 @@ struct WeightPart {
 struct Weight {
   std::vector<WeightPart> parts;
   int columns = 1;
+  /// In a bank, `parts` is the first expert's matrix, which all but the functions about experts speak of.
+  std::vector<WeightPart> later_experts;
 
+  /// One matrix for each expert. There is at least one.
+  static Weight bank(std::vector<WeightPart> experts, int columns);
   static Weight from_numbers(std::string name, std::vector<float> numbers, int columns = 1);
+
+  int experts() const { return 1 + static_cast<int>(later_experts.size()); }
+  Weight expert(int index) const;
+  /// Refuses a bank unless it has `count` experts of one shape and format.
+  Status check_bank(int count) const;
 
   int rows() const;
   const std::string& name() const { return parts.front().name; }

@@ -15,8 +15,15 @@ struct Limits {
   int sequences = 1;
   int outputs = 1;
   int context = 1;      // tokens in one sequence
-  int pages = 1;        // in the pool, which every cache shares the numbering of
+  int pages = 1;        // in the pool, which the caches share the numbering of
   int adjustments = 0;  // in one step, over all outputs
+  int slots = 0;        // for the states of sequences and their snapshots; 0 if neither states nor windows need any
+  int window = 0;       // the widest, if the windowed caches have a pool of their own
+
+  /// That pool. A window and the page being filled overlap at most two more pages than they would fill.
+  int window_pages() const {
+    return window > 0 ? slots * (divide_up(window, kPageTokens) + 2) + rows / kPageTokens : 0;
+  }
 };
 
 struct Stage {
@@ -47,6 +54,8 @@ class Backend {
   virtual Result<std::byte*> allocate(size_t bytes) = 0;
   virtual Status upload(std::span<const std::byte> from, std::byte* to) = 0;
   virtual Status download(const std::byte* from, std::span<std::byte> to) = 0;
+  /// Within the device, in turn with the steps.
+  virtual void copy(std::span<const std::byte> from, std::byte* to) = 0;
   /// Runs the stages in order. It may return before they end; `download` and `finish` wait for them.
   virtual Status run(const Step& step) = 0;
   virtual Status finish() = 0;

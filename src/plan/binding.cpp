@@ -61,8 +61,14 @@ Status choose_packing(Binding& binding, const Stage& stage) {
 
 MemoryPlan plan_memory(const Binding& binding) {
   MemoryPlan memory{.workspace = binding.target.table->workspace_bytes(binding.limits)};
-  for (const Packing& packing : binding.packings) memory.weights += round_up(packing.bytes, kAlignment);
-  for (const Cache& cache : binding.program.caches()) memory.kv += binding.cache_bytes(cache);
+  for (size_t i = 0; i < binding.packings.size(); ++i) {
+    memory.weights += round_up(binding.packings[i].bytes, kAlignment) * binding.program.weights()[i].experts();
+  }
+  for (const Cache& cache : binding.program.caches()) {
+    memory.kv += binding.cache_bytes(cache);
+    if (cache.windowed() && binding.limits.window > 0) memory.windowed_kv += binding.cache_bytes(cache);
+  }
+  memory.recurrent = binding.slot_bytes() * binding.limits.slots;
   for (const Value& value : binding.program.values()) memory.pinned += binding.pinned_bytes(value);
   for (const Schedule& schedule : binding.schedules) {
     memory.arena = std::max(memory.arena, schedule.arena.bytes);
@@ -146,11 +152,19 @@ size_t Binding::pinned_bytes(const Value& value) const {
 }
 
 size_t Binding::cache_bytes(const Cache& cache) const {
-  return round_up(size_of(program.operand_type()) * 2 * cache.width() * kPageTokens * limits.pages, kAlignment);
+  const int pages = cache.windowed() && limits.window > 0 ? limits.window_pages() : limits.pages;
+  return round_up(size_of(program.operand_type()) * 2 * cache.width() * kPageTokens * pages, kAlignment);
+}
+
+size_t Binding::slot_bytes() const {
+  size_t bytes = 0;
+  for (const State& state : program.states()) bytes += round_up(state.numbers * sizeof(float), kAlignment);
+  return bytes;
 }
 
 Result<Binding> bind_program(Program program, Target target, Limits limits) {
   TRY(program.status());
+  if (!program.states().empty()) limits.slots = std::max(limits.slots, limits.sequences);
   Binding binding{std::move(program), std::move(target), limits};
   // Attention is bound by context too, since splitting the keys across the device pays only when there are many.
   for (const int rows : ladder(1, 2, limits.rows)) {

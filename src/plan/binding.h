@@ -26,19 +26,21 @@ struct Schedule {
 struct Packing {
   const Layout* layout = nullptr;  // null for a vector, and for a weight that nothing uses
   DType type = DType::f32;
-  size_t bytes = 0;
+  size_t bytes = 0;  // of one matrix, if it is a bank
 };
 
 /// Everything that a plan allocates on its device, in bytes.
 struct MemoryPlan {
   size_t weights = 0;
   size_t kv = 0;
+  size_t windowed_kv = 0;  // the part of `kv` that is in the windowed caches' own pool
+  size_t recurrent = 0;
   size_t pinned = 0;     // logits and the other values that outlive a section
   size_t arena = 0;      // all other activations
   size_t scratch = 0;    // the most that one port asks for
   size_t workspace = 0;  // the back end's own
 
-  size_t total() const { return weights + kv + pinned + arena + scratch + workspace; }
+  size_t total() const { return weights + kv + recurrent + pinned + arena + scratch + workspace; }
 };
 
 /// A program with every choice made: ports, layouts and sizes. Making one reads no weights and opens no device.
@@ -55,8 +57,11 @@ struct Binding {
   const Schedule& schedule_for(Section section, Bucket step) const;
   size_t pinned_bytes(const Value& value) const;
   size_t cache_bytes(const Cache& cache) const;
+  /// A slot holds the states of all recurrent ops, so that one copy makes a snapshot.
+  size_t slot_bytes() const;
 };
 
+/// A program with recurrent ops gets at least a slot for each sequence.
 Result<Binding> bind_program(Program program, Target target, Limits limits);
 
 }  // namespace lanefold

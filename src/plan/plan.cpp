@@ -10,11 +10,12 @@ namespace lanefold {
 Result<std::unique_ptr<Plan>> Plan::load(Binding binding) {
   const Target& target = binding.target;
   if (const MemoryPlan& memory = binding.memory; memory.total() > target.device.memory_limit_bytes) {
-    return fail(
-        ErrorKind::out_of_memory,
-        "this needs {} ({} of weights, {} of KV cache) and {} has {} to give; use a shorter context or a smaller model",
-        in_binary_units(memory.total()), in_binary_units(memory.weights), in_binary_units(memory.kv), target.device.id,
-        in_binary_units(target.device.memory_limit_bytes));
+    return fail(ErrorKind::out_of_memory,
+                "this needs {} ({} of weights, {} of KV cache{}) and {} has {} to give; use a shorter context or a "
+                "smaller model",
+                in_binary_units(memory.total()), in_binary_units(memory.weights), in_binary_units(memory.kv),
+                memory.recurrent > 0 ? formatted(", {} of recurrent state", in_binary_units(memory.recurrent)) : "",
+                target.device.id, in_binary_units(target.device.memory_limit_bytes));
   }
   std::unique_ptr<Backend> backend = TRY(target.table->open(target.device, target.disabled));
   std::unique_ptr<Plan> plan(new Plan(std::move(binding), std::move(backend)));
@@ -34,6 +35,13 @@ Status Plan::allocate_values() {
   for (const Cache& cache : binding_.program.caches()) {
     caches_.push_back(std::exchange(next_cache, next_cache + binding_.cache_bytes(cache)));
   }
+  slots_ = TRY(allocate_state(memory.recurrent));
+  auto* next_state = reinterpret_cast<float*>(slots_);
+  const size_t slot_numbers = binding_.slot_bytes() / sizeof(float);
+  for (const State& state : binding_.program.states()) {
+    states_.push_back({next_state, slot_numbers});
+    next_state += round_up(state.numbers, kAlignment / sizeof(float));
+  }
   for (const Value& value : binding_.program.values())
     values_.push_back(TRY(allocate_state(binding_.pinned_bytes(value))));
   arena_ = TRY(allocate_state(memory.arena));
@@ -47,14 +55,17 @@ Status Plan::pack_weights() {
   for (size_t i = 0; i < binding_.packings.size(); ++i) {
     const Weight& weight = binding_.program.weights()[i];
     const Packing& packing = binding_.packings[i];
+    const size_t stride = round_up(packing.bytes, kAlignment);
     if (packing.layout != nullptr) {
-      TRY(packing.layout->pack(*backend_, weight, packing.type, next));
+      for (int expert = 0; expert < weight.experts(); ++expert) {
+        TRY(packing.layout->pack(*backend_, weight.expert(expert), packing.type, next + expert * stride));
+      }
     } else if (packing.bytes > 0) {
       const std::vector<float> numbers = weight.read_all();
       TRY(backend_->upload(std::as_bytes(std::span(numbers)), next));
     }
-    weights_.push_back({next, packing.type});
-    next += round_up(packing.bytes, kAlignment);
+    weights_.push_back({next, packing.type, stride});
+    next += stride * weight.experts();
   }
   return backend_->finish();
 }
@@ -74,10 +85,7 @@ Status Plan::check(const Batch& batch) const {
     return fail(ErrorKind::context_length, "a sequence of {} tokens is longer than the context of {}", batch.context(),
                 limits.context);
   }
-  for (const int page : batch.pages) {
-    if (page < 0 || page >= limits.pages)
-      return fail(ErrorKind::bad_input, "page {} is not among the pool's {}", page, limits.pages);
-  }
+  TRY(check_places(batch));
   for (const Output& output : batch.outputs) {
     if (output.row < 0 || output.row >= std::ssize(batch.rows))
       return fail(ErrorKind::bad_input, "row {} is not among the step's {}", output.row, batch.rows.size());
@@ -95,17 +103,44 @@ Status Plan::check(const Batch& batch) const {
   return {};
 }
 
+Status Plan::check_places(const Batch& batch) const {
+  const Limits& limits = binding_.limits;
+  const auto check_one = [](std::string_view kind, int place, int count) -> Status {
+    if (place >= 0 && place < count) return {};
+    return fail(ErrorKind::bad_input, "{} {} is not among the pool's {}", kind, place, count);
+  };
+  const int slots = std::max(limits.slots, 1);
+  const int window_pages = limits.window > 0 ? limits.window_pages() : limits.pages;
+  for (const RowRange& range : batch.sequences) {
+    const Row& last = batch.rows[range.first + range.count - 1];
+    TRY(check_one("slot", last.state_slot, slots));
+    for (int i = 0; i <= last.position / kPageTokens; ++i) {
+      TRY(check_one("page", batch.pages[last.first_page + i], limits.pages));
+      TRY(check_one("page", batch.pages[last.first_window_page + i], window_pages));
+    }
+  }
+  for (const SlotCopy& copy : batch.slot_copies) {
+    for (const int slot : {copy.from, copy.to}) TRY(check_one("slot", slot, slots));
+  }
+  return {};
+}
+
 Pass Plan::prepare(Section section, size_t rows, const Batch& batch) {
   if (rows == 0) return {};
   const Schedule& schedule = binding_.schedule_for(section, {static_cast<int>(rows), batch.context()});
   for (const auto& [id, offset] : schedule.arena.offsets) values_[index_of(id)] = arena_ + offset;
   const Site site{&binding_.program, &binding_.target.device, schedule.bucket};
   return {schedule.stages,
-          {site, static_cast<int>(rows), batch.view(), scratch_, values_.data(), weights_.data(), caches_.data()}};
+          {site, static_cast<int>(rows), batch.view(), scratch_, values_.data(), weights_.data(), caches_.data(),
+           states_.data()}};
 }
 
 Result<std::vector<Choice>> Plan::run(const Batch& batch) {
   TRY(check(batch));
+  for (const SlotCopy& copy : batch.slot_copies) {
+    const size_t bytes = binding_.slot_bytes();
+    if (bytes > 0) backend_->copy({slots_ + copy.from * bytes, bytes}, slots_ + copy.to * bytes);
+  }
   TRY(backend_->run({batch, binding_.limits, prepare(Section::trunk, batch.rows.size(), batch),
                      prepare(Section::head, batch.outputs.size(), batch), workspace_}));
   const Results& results = binding_.program.results();

@@ -27,7 +27,8 @@ class Plan {
   Result<std::vector<float>> read(ValueId id, int rows);
   Status write(ValueId id, std::span<const float> numbers);
 
-  /// Fills the caches, values and scratch with NaN, so that a kernel that reads what nothing wrote gives itself away.
+  /// Fills the caches, slots, values and scratch with NaN, so that a kernel that reads what nothing wrote gives itself
+  /// away.
   Status poison();
 
   const Binding& binding() const { return binding_; }
@@ -40,6 +41,7 @@ class Plan {
   Status allocate_values();
   Status pack_weights();
   Status check(const Batch& batch) const;
+  Status check_places(const Batch& batch) const;
   Pass prepare(Section section, size_t rows, const Batch& batch);
 
   Binding binding_;
@@ -47,6 +49,8 @@ class Plan {
   std::vector<std::span<std::byte>> state_;  // the device memory that steps write
   std::vector<PackedWeight> weights_;
   std::vector<std::byte*> caches_;
+  std::vector<SlotStates> states_;
+  std::byte* slots_ = nullptr;
   std::vector<std::byte*> values_;  // those in the arena move with the bucket
   std::byte* arena_ = nullptr;
   std::byte* scratch_ = nullptr;

@@ -24,6 +24,16 @@ struct Site {
 struct PackedWeight {
   const std::byte* data = nullptr;
   DType type = DType::f32;
+  size_t expert_stride = 0;  // in bytes. Each matrix of a bank is packed by itself
+};
+
+/// One op's recurrent state in every slot.
+struct SlotStates {
+  float* first = nullptr;
+  size_t stride = 0;
+
+  /// Holds anything until a sequence's first row has been read.
+  LANEFOLD_PORTABLE float* of(const Row& row) const { return first + row.state_slot * stride; }
 };
 
 /// What a launcher is given. Addresses are the device's, aligned to 256 bytes, and null for an id that is `none`.
@@ -35,6 +45,7 @@ struct Call : Site {
   std::byte* const* values = nullptr;
   const PackedWeight* weights = nullptr;
   std::byte* const* caches = nullptr;
+  const SlotStates* states = nullptr;
 
   template <class T = std::byte>
   T* address(ValueId id) const {
@@ -45,6 +56,7 @@ struct Call : Site {
   T* address(CacheId id) const {
     return reinterpret_cast<T*>(caches[index_of(id)]);
   }
+  SlotStates state(StateId id) const { return states[index_of(id)]; }
   PackedWeight matrix(WeightId id) const { return given(id) ? weights[index_of(id)] : PackedWeight{}; }
   const float* vector(WeightId id) const { return reinterpret_cast<const float*>(matrix(id).data); }
 };

@@ -39,6 +39,7 @@ class FakeBackend : public Backend {
     std::memcpy(to.data(), from, to.size());
     return {};
   }
+  void copy(std::span<const std::byte> from, std::byte* to) override { std::memcpy(to, from.data(), from.size()); }
   Status run(const Step& step) override {
     ledger.buckets.push_back(step.trunk.call.bucket);
     return {};

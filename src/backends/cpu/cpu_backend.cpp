@@ -46,6 +46,8 @@ class CpuBackend final : public Backend {
     return {};
   }
 
+  void copy(std::span<const std::byte> from, std::byte* to) override { std::ranges::copy(from, to); }
+
   Status run(const Step& step) override {
     team_->run([&](int thread) noexcept {
       for (const Pass* pass : {&step.trunk, &step.head}) {

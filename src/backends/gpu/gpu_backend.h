@@ -28,6 +28,7 @@ class GpuBackend final : public Backend {
   Result<std::byte*> allocate(size_t bytes) override { return stream_->allocate(bytes); }
   Status upload(std::span<const std::byte> from, std::byte* to) override;
   Status download(const std::byte* from, std::span<std::byte> to) override;
+  void copy(std::span<const std::byte> from, std::byte* to) override { stream_->copy(from, to); }
   Status run(const Step& step) override;
   Status finish() override { return stream_->finish(); }
 

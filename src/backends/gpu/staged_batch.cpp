@@ -16,7 +16,7 @@ size_t room_for(size_t count) {
 }  // namespace
 
 size_t staged_batch_capacity(const Limits& limits) {
-  const auto pages = static_cast<size_t>(limits.sequences) * divide_up(limits.context, kPageTokens);
+  const auto pages = size_t{limits.window > 0 ? 2U : 1U} * limits.sequences * divide_up(limits.context, kPageTokens);
   return room_for<Row>(limits.rows) + room_for<RowRange>(limits.rows) + room_for<Output>(limits.outputs) +
          room_for<int>(limits.outputs) + room_for<int>(pages) + room_for<Adjustment>(limits.adjustments);
 }

@@ -184,8 +184,9 @@ class QueryBlock {
       return Positions{std::max(seen_by(first_query).begin, start),
                        std::min(seen_by(last_query).end, start + kSpanTokens)};
     };
+    const Row row = call_.batch.rows[rows_.first].in((*call_.program)[scoring_.cache].windowed());
     const SpanWork work{.pages = {call_, scoring_.cache, kv_head_},
-                        .page_table = call_.batch.pages + call_.batch.rows[rows_.first].first_page,
+                        .page_table = call_.batch.pages + row.first_page,
                         .head_size = head_size_,
                         .stride = scratch_.stride,
                         .span_start = start,

@@ -74,8 +74,9 @@ void append(const CpuCall& call, CacheId cache, int r, int head, const float* ke
   const DType type = call.program->operand_type();
   const int size = (*call.program)[cache].head_size;
   const HeadPages pages(call, cache, head);
-  const int page = call.batch.rows[r].slot / kPageTokens;
-  const int place = call.batch.rows[r].slot % kPageTokens;
+  const int slot = call.batch.rows[r].in((*call.program)[cache].windowed()).slot;
+  const int page = slot / kPageTokens;
+  const int place = slot % kPageTokens;
   convert(value, size, {pages.values(page) + place * size, type});
   for_each_piece(size, [&](Piece piece) HWY_ATTR {
     uint16_t rounded[2 * kLanes];  // the compiler cannot tell that `type` is not f32
@@ -118,7 +119,12 @@ void launch(const FusedRopeQkAppend& op, const CpuCall& call) {
     }
     for (int head = 0; head < cache.heads; ++head) {
       const float* key = queries + query_width + head * cache.head_size;
-      append(call, op.cache, r, head, turner.turn(key, op.key_norm), key + cache.width());
+      const float* value = key + cache.width();
+      if (given(op.value_norm.weight)) {
+        rms_norm(call, op.value_norm, value, cache.head_size, scratch.value);
+        value = scratch.value;
+      }
+      append(call, op.cache, r, head, turner.turn(key, op.key_norm), value);
     }
   });
 }

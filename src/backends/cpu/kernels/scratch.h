@@ -43,6 +43,7 @@ struct LinearScratch {
 struct RopeScratch {
   RopeScratch(int head_size, ScratchCursor& cursor)
       : head(cursor.own<float>(head_size)),
+        value(cursor.own<float>(head_size)),
         cosines(cursor.own<float>(head_size / 2)),
         sines(cursor.own<float>(head_size / 2)) {}
   RopeScratch(const Rotate& op, const Site& /*site*/, ScratchCursor& cursor) : RopeScratch(op.head_size, cursor) {}
@@ -50,6 +51,7 @@ struct RopeScratch {
       : RopeScratch((*site.program)[op.cache].head_size, cursor) {}
 
   float* head;
+  float* value;
   float* cosines;
   float* sines;
 };

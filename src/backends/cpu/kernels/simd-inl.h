@@ -149,6 +149,8 @@ HWY_INLINE Floats activate(Activation activation, Floats x) {
     case Activation::gelu_erf: return gelu_erf(x);
     case Activation::relu: return positive;
     case Activation::relu_squared: return positive * positive;
+    case Activation::sigmoid: return times_sigmoid(splat(1), x);
+    case Activation::quick_gelu: return times_sigmoid(x, splat(1.702F) * x);
   }
   __builtin_unreachable();
 }

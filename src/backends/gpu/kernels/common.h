@@ -150,6 +150,8 @@ DEVICE float apply(Activation activation, float x) {
     case Activation::gelu_erf: return 0.5F * x * (1 + erff(0.70710678F * x));
     case Activation::relu: return fmaxf(x, 0);
     case Activation::relu_squared: return fmaxf(x, 0) * x;
+    case Activation::sigmoid: return fast_divide(1, 1 + fast_exp(-x));
+    case Activation::quick_gelu: return fast_divide(x, 1 + fast_exp(-1.702F * x));
   }
   __builtin_unreachable();
 }
