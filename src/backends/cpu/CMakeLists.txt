@@ -1,11 +1,11 @@
 find_package(hwy 1.3 REQUIRED GLOBAL)
 
-set(kernels attention code_linear linear rope rowwise sample)
+set(kernels attention code_linear linear recurrent rope rowwise sample)
 list(TRANSFORM kernels REPLACE "(.+)" "kernels/\\1.cpp")
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # Highway includes each again and again
 
 lanefold_library(cpu
-  SOURCES code_panels.cpp cpu_backend.cpp instruction_set.cpp panels.cpp ports.cpp team.cpp ${kernels}
+  SOURCES code_panels.cpp cpu_backend.cpp instruction_set.cpp panels.cpp ports.cpp product.cpp route.cpp team.cpp ${kernels}
   PUBLIC lanefold_plan Threads::Threads
   PRIVATE hwy::hwy)
 

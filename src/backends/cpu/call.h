@@ -26,6 +26,7 @@ struct CpuCall : Call {
   T* row(ValueId id, int r) const {
     return given(id) ? reinterpret_cast<T*>(address(id) + r * (*program)[id].row_bytes()) : nullptr;
   }
+  float* row(Columns columns, int r) const { return row(columns.value, r) + columns.first; }
 };
 
 /// Hands out consecutive pieces of a port's scratch. A kernel's scratch is a struct whose constructor takes its pieces

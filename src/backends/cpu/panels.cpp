@@ -51,7 +51,8 @@ size_t bytes_in_panels(const Weight& weight, DType type) {
 
 Status pack_in_shares(Team& team, const Weight& weight, size_t panel_bytes, const std::function<void(int, int)>& pack) {
   const int rows = weight.rows();
-  const int task_rows = kPanelOutputs * static_cast<int>(divide_up(kReleaseBytes, panel_bytes));
+  const int fair_share = divide_up(rows, kPanelOutputs * team.size());  // an expert's matrix may be smaller
+  const int task_rows = kPanelOutputs * std::min(static_cast<int>(divide_up(kReleaseBytes, panel_bytes)), fair_share);
   std::atomic<bool> out_of_memory = false;
   team.run([&](int /*thread*/) noexcept {
     try {

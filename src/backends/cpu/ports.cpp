@@ -5,30 +5,47 @@
 #include "backends/cpu/kernels/code_scratch.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/scratch.h"
+#include "backends/cpu/route.h"
 
 namespace lanefold {
 namespace {
 
+template <class Arguments>
+void launch_on_target(const Arguments& arguments, const CpuCall& call) {
+#define LANEFOLD_LAUNCH_ON(target, instruction_set) \
+  if (call.highway_target == (target)) return instruction_set::launch(arguments, call);
+  HWY_VISIT_TARGETS(LANEFOLD_LAUNCH_ON)
+#undef LANEFOLD_LAUNCH_ON
+}
+
+template <class Scratch>
+size_t bytes_of(const auto& arguments, const Site& site) {
+  ScratchCursor cursor(site);
+  [[maybe_unused]] const Scratch pieces(arguments, site, cursor);
+  return cursor.bytes();
+}
+
 /// A port that is named after its op and takes all of its cases. Its kernel is given the op as `Arguments`.
-template <class OpType, class Scratch = void, class Arguments = const OpType&>
+template <class OpType, class Scratch = void, class Arguments = OpType>
 struct Kernel {
   using Served = OpType;
   static constexpr std::string_view kName = OpType::kName;
 
+  static decltype(auto) arguments_of(const OpType& op, const Site& site) {
+    if constexpr (std::is_same_v<Arguments, OpType>) {
+      return op;
+    } else {
+      return Arguments(op, site);
+    }
+  }
+
   static size_t scratch_bytes(const OpType& op, const Site& site)
     requires(!std::is_void_v<Scratch>)
   {
-    ScratchCursor cursor(site);
-    [[maybe_unused]] const Scratch pieces(static_cast<Arguments>(op), site, cursor);
-    return cursor.bytes();
+    return bytes_of<Scratch>(arguments_of(op, site), site);
   }
 
-  static void launch(const OpType& op, const CpuCall& call) {
-#define LANEFOLD_LAUNCH_ON(target, instruction_set) \
-  if (call.highway_target == (target)) return instruction_set::launch(static_cast<Arguments>(op), call);
-    HWY_VISIT_TARGETS(LANEFOLD_LAUNCH_ON)
-#undef LANEFOLD_LAUNCH_ON
-  }
+  static void launch(const OpType& op, const CpuCall& call) { launch_on_target(arguments_of(op, call), call); }
 };
 
 /// Whether `test` holds for each matrix of an op and its first.
@@ -38,8 +55,8 @@ bool all_matrices(const auto& op, const Site& site, const auto& test) {
                              [&](WeightId id) { return test((*site.program)[id], (*site.program)[*ids.begin()]); });
 }
 
-template <class OpType, class Scratch = void>
-struct PlainKernel : Kernel<OpType, Scratch> {
+template <class OpType, class Scratch = LinearScratch, class Arguments = PlainProduct>
+struct PlainKernel : Kernel<OpType, Scratch, Arguments> {
   static constexpr const Layout* kLayout = &kPanelLayout;
   static constexpr std::string_view kServes = "16- or 32-bit weights, with gate and up of one type";
   static bool accepts(const OpType& op, const Site& site) {
@@ -50,7 +67,7 @@ struct PlainKernel : Kernel<OpType, Scratch> {
 };
 
 template <class OpType>
-struct CodeLinearKernel : Kernel<OpType, CodeLinearScratch, CodeLinear> {
+struct CodeLinearKernel : Kernel<OpType, CodeLinearScratch, CodeProduct> {
   static constexpr const Layout* kLayout = &kCodePanelLayout;
   static constexpr std::string_view kName = "quantized_linear";
   static constexpr std::string_view kServes = "quantised weights, with gate and up in parts of the same sizes";
@@ -67,9 +84,62 @@ struct BitLinearKernel : CodeLinearKernel<BitLinear> {
   static constexpr std::string_view kServes =
       "codes of up to 6 bits but for IQ4, with gate and up in parts of the same sizes";
   static bool accepts(const BitLinear& op, const Site& site) {
-    return CodeLinearKernel::accepts(op, site) && !takes_form(*site.program, op.linear, InputForm::small_pairs) &&
-           !takes_form(*site.program, op.linear, InputForm::floats);
+    const Product product(op, site);
+    return CodeLinearKernel::accepts(op, site) && !takes_form(*site.program, product, InputForm::small_pairs) &&
+           !takes_form(*site.program, product, InputForm::floats);
   }
+};
+
+struct CodeExpertKernel : CodeLinearKernel<ExpertLinear> {
+  static constexpr std::string_view kName = "quantized_expert_linear";
+};
+
+/// Both products with the kernel of `Half`, and their combination.
+template <class Half>
+struct MoeKernel {
+  using Served = FusedMoe;
+  static constexpr const Layout* kLayout = Half::kLayout;
+  static constexpr std::string_view kServes = Half::kServes;
+  static bool accepts(const FusedMoe& op, const Site& site) {
+    return Half::accepts(op.first(), site) && Half::accepts(op.second(), site);
+  }
+
+  static size_t scratch_bytes(const FusedMoe& op, const Site& site) {
+    return bytes_of<MoeScratch>(op, site) +
+           std::max(Half::scratch_bytes(op.first(), site), Half::scratch_bytes(op.second(), site));
+  }
+
+  static void launch(const FusedMoe& op, const CpuCall& whole) {
+    const auto between = scratch_of<MoeScratch>(op, whole);
+    CpuCall call = whole;
+    call.scratch += bytes_of<MoeScratch>(op, whole);
+
+    auto first = Half::arguments_of(op.first(), call);
+    first.in = {op.in};
+    first.norm = op.norm;
+    first.sharers = first.chosen;
+    first.out = between.hidden;
+    launch_on_target(first, call);
+    call.team.barrier();
+
+    auto second = Half::arguments_of(op.second(), call);
+    second.in = between.hidden;
+    second.out = between.parts;
+    launch_on_target(second, call);
+    call.team.barrier();
+
+    Combination combination({.shares = op.shares, .residual = op.residual, .out = op.out}, call);
+    combination.parts = between.parts;
+    launch_on_target(combination, call);
+  }
+};
+
+struct PlainMoeKernel : MoeKernel<PlainKernel<ExpertLinear>> {
+  static constexpr std::string_view kName = FusedMoe::kName;
+};
+
+struct CodeMoeKernel : MoeKernel<CodeExpertKernel> {
+  static constexpr std::string_view kName = "quantized_fused_moe";
 };
 
 struct CodeEmbedKernel {
@@ -110,20 +180,22 @@ constexpr Port port() {
 }
 
 constexpr std::array kPorts{
-    port<PlainKernel<Embed>>(),
+    port<PlainKernel<Embed, void, Embed>>(),
     port<CodeEmbedKernel>(),
     port<Kernel<SelectRows>>(),
     port<Kernel<Slice>>(),
     port<Kernel<Add>>(),
+    port<Kernel<Scale>>(),
     port<Kernel<Activate>>(),
     port<Kernel<SoftCap>>(),
     port<Kernel<RmsNorm>>(),
+    port<Kernel<GroupNorm>>(),
     port<Kernel<LayerNorm>>(),
     port<Kernel<FusedAddRmsNorm>>(),
     port<Kernel<QuantizeRows>>(),
-    port<PlainKernel<Linear, LinearScratch>>(),
+    port<PlainKernel<Linear>>(),
     port<CodeLinearKernel<Linear>>(),
-    port<PlainKernel<FusedLinear, LinearScratch>>(),
+    port<PlainKernel<FusedLinear>>(),
     port<CodeLinearKernel<FusedLinear>>(),
     port<BitLinearKernel>(),
     port<Kernel<Rotate, RopeScratch>>(),
@@ -133,6 +205,16 @@ constexpr std::array kPorts{
     port<PrefillAttention>(),
     port<Kernel<AttentionPartial, AttentionScratch>>(),
     port<Kernel<MergeStates, MergeScratch>>(),
+    port<RouteKernel>(),
+    port<PlainKernel<ExpertLinear>>(),
+    port<CodeExpertKernel>(),
+    port<Kernel<CombineExperts, void, Combination>>(),
+    port<PlainMoeKernel>(),
+    port<CodeMoeKernel>(),
+    port<Kernel<CausalConv>>(),
+    port<Kernel<SsmScan>>(),
+    port<Kernel<SsmUpdate>>(),
+    port<Kernel<GatedDeltaRule>>(),
     port<Kernel<AdjustLogits>>(),
     port<Kernel<AddGumbelNoise>>(),
     port<Kernel<Argmax>>(),

@@ -59,89 +59,101 @@ struct Panel {
 };
 
 /// One thread's part in one linear.
-class CodeProduct {
+class CodeMultiplier {
  public:
-  CodeProduct(const CodeLinear& op, const CpuCall& call)
-      : op_(op.linear),
-        quantizes_rows_(op.quantizes_rows),
+  CodeMultiplier(const Product& op, const CpuCall& call)
+      : op_(op),
         call_(call),
         scratch_(scratch_of<CodeLinearScratch>(op, call)),
-        width_(call.width(op_.in)),
-        runs_(divide_up(width_, kRunInputs)) {}
+        runs_(divide_up(op.inputs, kRunInputs)) {
+    scratch_.order.sort(op, call);
+  }
 
   void run() const {
-    if (scratch_.inputs_are_shared) {
-      call_.for_each(call_.rows, [&](int r) HWY_ATTR { lay_out_input(r); });
-      call_.team.barrier();
-    } else {
-      for (int r = 0; r < call_.rows; ++r) lay_out_input(r);
-    }
+    lay_out_inputs(op_, call_, scratch_.inputs_are_shared, [&](int pair) HWY_ATTR { lay_out_input(pair); });
     int panels = 0;
     for (const WeightPart& part : (*call_.program)[op_.projection.weight].parts)
-      panels += CodeShape(part, width_).panels;
-    call_.team.share(panels, [&](int begin, int end) HWY_ATTR {
+      panels += CodeShape(part, op_.inputs).panels;
+    scratch_.order.share(call_.team, panels, [&](const PairGroup& group, int begin, int end) HWY_ATTR {
       // A block of rows stays in L2 across the panels.
-      for (int first_row = 0; first_row < call_.rows; first_row += kBlockRows) {
-        for (int index = begin; index < end; ++index) compute(index, first_row);
+      for (int r = 0; r < group.count; r += kBlockRows) {
+        for (int index = begin; index < end; ++index) compute(index, block_at(group, group.first + r));
       }
     });
   }
 
  private:
-  int rows_from(int first_row) const { return std::min(kBlockRows, call_.rows - first_row); }
+  /// The runs of one pair's input.
+  struct InputRuns {
+    std::byte* first;
+    size_t stride;
 
-  /// Row `r` after its norm, padded with zeros to whole runs.
-  const float* prepared(int r) const {
-    Numbers row(call_, op_.in, r);
-    if (given(op_.norm.weight)) {
-      row = quantizes_rows_ ? Numbers(scratch_.row) : Numbers(scratch_.normed, call_.program->operand_type());
-      rms_norm(call_, op_.norm, call_.row(op_.in, r), width_, row);
-    }
-    convert(row, width_, scratch_.row);
-    std::fill(scratch_.row + width_, scratch_.row + runs_ * kRunInputs, 0.0F);
+    std::byte* operator[](int run) const { return first + run * stride; }
+  };
+
+  /// The places of `group` that are multiplied together with `place`.
+  static PairGroup block_at(const PairGroup& group, int place) {
+    const int first = place - (place - group.first) % kBlockRows;
+    return {group.expert, first, std::min(kBlockRows, group.first + group.count - first)};
+  }
+
+  InputRuns runs_at(InputForm form, const PairGroup& block, int place) const {
+    const size_t index = static_cast<size_t>(block.first) * runs_ + (place - block.first);
+    return {scratch_.inputs[index_of(form)] + index * run_bytes_of(form), block.count * run_bytes_of(form)};
+  }
+
+  InputRuns runs_of(InputForm form, int pair) const {
+    const int place = scratch_.order.place_of(pair);
+    return runs_at(form, block_at(scratch_.order.group_of(pair), place), place);
+  }
+
+  /// The input after its norm, padded with zeros to whole runs.
+  const float* prepared(int pair) const {
+    const Numbers normed =
+        op_.quantizes_rows ? Numbers(scratch_.row) : Numbers(scratch_.normed, call_.program->operand_type());
+    convert(input_of(op_, call_, pair, normed), op_.inputs, scratch_.row);
+    std::fill(scratch_.row + op_.inputs, scratch_.row + runs_ * kRunInputs, 0.0F);
     return scratch_.row;
   }
 
-  std::byte* input_at(InputForm form, int run, int r) const {
-    const int first_row = r - r % kBlockRows;
-    const size_t place = static_cast<size_t>(first_row) * runs_ + run * rows_from(first_row) + (r - first_row);
-    return scratch_.inputs[index_of(form)] + place * run_bytes_of(form);
-  }
-
-  void lay_out_input(int r) const {
-    const float* x = prepared(r);
+  void lay_out_input(int pair) const {
+    const float* x = prepared(pair);
     for (const InputForm form : kInputForms) {
       if (scratch_.inputs[index_of(form)] == nullptr) continue;
+      const InputRuns own = runs_of(form, pair);
       if (form == InputForm::floats) {
-        for (int run = 0; run < runs_; ++run)
-          std::memcpy(input_at(form, run, r), x + run * kRunInputs, sizeof(FloatRun));
+        for (int run = 0; run < runs_; ++run) std::memcpy(own[run], x + run * kRunInputs, sizeof(FloatRun));
       } else {
-        quantize(x, form, r);
+        quantize(x, form, own);
+      }
+      for (int sharer = pair + 1; sharer < pair + op_.sharers; ++sharer) {
+        const InputRuns copy = runs_of(form, sharer);
+        for (int run = 0; run < runs_; ++run) std::memcpy(copy[run], own[run], run_bytes_of(form));
       }
     }
   }
 
-  void quantize(const float* x, InputForm form, int r) const {
-    const float of_row = quantizes_rows_ ? std::max(largest_magnitude(x, width_), kLeastRowMagnitude) : 0;
+  void quantize(const float* x, InputForm form, InputRuns to) const {
+    const float of_row = op_.quantizes_rows ? std::max(largest_magnitude(x, op_.inputs), kLeastRowMagnitude) : 0;
     const int together = form == InputForm::stretches ? kStretchRuns : 1;
     for (int first = 0; first < runs_; first += together) {
       const int runs = std::min(together, runs_ - first);
       const float* numbers = x + first * kRunInputs;
       float largest =
-          quantizes_rows_ ? of_row : std::max(largest_magnitude(numbers, runs * kRunInputs), kLeastRunMagnitude);
+          op_.quantizes_rows ? of_row : std::max(largest_magnitude(numbers, runs * kRunInputs), kLeastRunMagnitude);
       if (form == InputForm::small_pairs) largest = std::max(largest, largest_pair(numbers));
       int64_t sum = 0;
       for (int run = first; run < first + runs; ++run) {
-        quantize_run(x + run * kRunInputs, largest, sum, *reinterpret_cast<IntegerRun*>(input_at(form, run, r)));
+        quantize_run(x + run * kRunInputs, largest, sum, *reinterpret_cast<IntegerRun*>(to[run]));
       }
     }
   }
 
-  Panel panel_of(WeightId weight, int index) const {
-    const std::byte* data = call_.matrix(weight).data;
+  Panel panel_of(WeightId weight, int expert, int index) const {
+    const std::byte* data = matrix_of(call_, weight, expert);
     int first_output = 0;
     for (const WeightPart* part = (*call_.program)[weight].parts.data();; ++part) {
-      const CodeShape shape(*part, width_);
+      const CodeShape shape(*part, op_.inputs);
       if (const int first = index * kPanelOutputs; index < shape.panels) {
         return {shape, data + index * shape.panel_bytes(), first_output + first,
                 std::min(kPanelOutputs, part->rows - first)};
@@ -152,29 +164,27 @@ class CodeProduct {
     }
   }
 
-  void compute(int index, int first_row) const {
-    const int rows = rows_from(first_row);
+  void compute(int index, const PairGroup& block) const {
     const auto multiply = [&](const Panel& panel, float* totals) HWY_ATTR {
-      multiply_panel(panel.shape, panel.data, input_at(form_for(panel.shape.scheme), 0, first_row), rows, totals);
+      const InputRuns inputs = runs_at(form_for(panel.shape.scheme), block, block.first);
+      multiply_panel(panel.shape, panel.data, inputs.first, block.count, totals);
     };
-    const Panel panel = panel_of(op_.projection.weight, index);
+    const Panel panel = panel_of(op_.projection.weight, block.expert, index);
     multiply(panel, scratch_.totals);
-    if (given(op_.up.weight)) multiply(panel_of(op_.up.weight, index), scratch_.up_totals);
-    finish(op_, call_, {first_row, rows, panel.first_output, panel.outputs}, scratch_.totals, scratch_.up_totals,
-           kPanelOutputs);
+    if (given(op_.up.weight)) multiply(panel_of(op_.up.weight, block.expert, index), scratch_.up_totals);
+    finish(op_, call_, scratch_.order, {block.expert, block.first, block.count, panel.first_output, panel.outputs},
+           scratch_.totals, scratch_.up_totals, kPanelOutputs);
   }
 
-  const FusedLinear& op_;
-  bool quantizes_rows_;
+  const Product& op_;
   const CpuCall& call_;
   CodeLinearScratch scratch_;
-  int width_;
   int runs_;
 };
 
 }  // namespace
 
-void launch(const CodeLinear& op, const CpuCall& call) { CodeProduct(op, call).run(); }
+void launch(const CodeProduct& op, const CpuCall& call) { CodeMultiplier(op, call).run(); }
 
 }  // namespace lanefold::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

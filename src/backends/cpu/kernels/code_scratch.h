@@ -9,16 +9,6 @@
 
 namespace lanefold {
 
-/// Any linear whose matrices are in code panels.
-struct CodeLinear {
-  explicit CodeLinear(const Linear& op) : linear(as_fused(op)) {}
-  explicit CodeLinear(const FusedLinear& op) : linear(op) {}
-  explicit CodeLinear(const BitLinear& op) : linear(op.linear), quantizes_rows(true) {}
-
-  FusedLinear linear;
-  bool quantizes_rows = false;  // with one scale for each, whatever the form
-};
-
 /// How an input is given to the products. In the first three it is rounded to whole multiples of 1/127 of a magnitude.
 enum class InputForm {
   runs,         // the largest in its run
@@ -53,8 +43,8 @@ constexpr size_t run_bytes_of(InputForm form) {
 }
 
 /// Whether any part of the linear's weights is multiplied by this form.
-inline bool takes_form(const Program& program, const FusedLinear& op, InputForm form) {
-  return std::ranges::any_of(op.operands().matrices, [&](WeightId id) {
+inline bool takes_form(const Program& program, const Product& product, InputForm form) {
+  return std::ranges::any_of(product.matrices(), [&](WeightId id) {
     return std::ranges::any_of(program[id].parts,
                                [&](const WeightPart& part) { return form_for(scheme_of(part)) == form; });
   });
@@ -64,23 +54,25 @@ struct CodeLinearScratch {
   /// Whole tiles of 3 or 4 rows, whose totals for one panel take about half of a 32 KiB L1.
   static constexpr int kBlockRows = 132;
 
-  CodeLinearScratch(const CodeLinear& op, const Site& site, ScratchCursor& cursor)
-      : inputs_are_shared(site.bucket.rows > kFewRows) {
+  CodeLinearScratch(const Product& product, const Site& site, ScratchCursor& cursor)
+      : order(product, site, cursor), inputs_are_shared(site.bucket.rows * product.chosen > kFewRows) {
+    const int pairs = site.bucket.rows * product.chosen;
     const Program& program = *site.program;
-    const size_t runs = divide_up(program[op.linear.in].width, kRunInputs);
+    const size_t runs = divide_up(product.inputs, kRunInputs);
     for (const InputForm form : kInputForms) {
-      if (!takes_form(program, op.linear, form)) continue;
-      const size_t bytes = runs * site.bucket.rows * run_bytes_of(form);
+      if (!takes_form(program, product, form)) continue;
+      const size_t bytes = runs * pairs * run_bytes_of(form);
       inputs[index_of(form)] = inputs_are_shared ? cursor.shared<std::byte>(bytes) : cursor.own<std::byte>(bytes);
     }
     normed = cursor.own<uint16_t>(runs * kRunInputs);
     row = cursor.own<float>(runs * kRunInputs);
-    totals = cursor.own<float>(std::min(site.bucket.rows, kBlockRows) * kPanelOutputs);
-    up_totals = cursor.own<float>(std::min(site.bucket.rows, kBlockRows) * kPanelOutputs);
+    totals = cursor.own<float>(std::min(pairs, kBlockRows) * kPanelOutputs);
+    up_totals = cursor.own<float>(std::min(pairs, kBlockRows) * kPanelOutputs);
   }
 
+  PairOrder order;
   bool inputs_are_shared;  // as in LinearScratch
-  /// [block of rows][run][row] in each form, or null where no weight wants it.
+  /// [block of a group's places][run][place] in each form, or null where no weight wants it.
   std::array<std::byte*, kInputForms.size()> inputs{};
   uint16_t* normed;  // one row
   float* row;

@@ -1,4 +1,4 @@
-// What follows the products of any linear.
+// What comes before and after the products of any linear.
 // Highway includes this once for each instruction set, hence the guard that toggles.
 
 #if defined(LANEFOLD_CPU_EPILOGUE_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -15,41 +15,71 @@
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
 
-/// Some rows of some outputs. It starts at a panel's first output.
+/// Some places of one group, and some outputs. It starts at a panel's first output.
 struct Block {
-  int first_row;
+  int expert;
+  int first_place;
   int rows;
   int first_output;
   int outputs;
 };
 
+/// The input of `pair`, after the product's norm if it has one. That goes to `normed`.
+inline Numbers input_of(const Product& product, const CpuCall& call, int pair, Numbers normed) {
+  const std::byte* row = product.in.at(call, static_cast<size_t>(pair / product.sharers) * product.inputs);
+  if (!given(product.norm.weight)) return {row, product.in.type(call)};
+  rms_norm(call, product.norm, reinterpret_cast<const float*>(row), product.inputs, normed);
+  return normed;
+}
+
+/// Calls `lay_out(pair)` for the first of each run of pairs that share an input: for all of them, or for this thread's
+/// share if the inputs are laid out for all threads.
+template <class LayOut>
+void lay_out_inputs(const Product& product, const CpuCall& call, bool shared, const LayOut& lay_out) {
+  const int inputs = call.rows * product.chosen / product.sharers;
+  if (shared) {
+    call.for_each(inputs, [&](int input) HWY_ATTR { lay_out(input * product.sharers); });
+    call.team.barrier();
+  } else {
+    for (int input = 0; input < inputs; ++input) lay_out(input * product.sharers);
+  }
+}
+
+/// Unlike Highway's Min, it keeps a NaN.
+HWY_INLINE Floats at_most(Floats x, Floats limit) { return hn::IfThenElse(x > limit, limit, x); }
+
 /// Writes a block of the output. The rows of both totals are `stride` apart.
-inline void finish(const FusedLinear& op, const CpuCall& call, const Block block, const float* totals,
-                   const float* up_totals, size_t stride) {
+inline void finish(const Product& product, const CpuCall& call, const PairOrder& order, const Block block,
+                   const float* totals, const float* up_totals, size_t stride) {
   constexpr int kRowsAhead = 4;
-  const size_t width = call.width(op.out);
-  const Numbers out(call, op.out, block.first_row);
-  const std::byte* out_bytes = call.row<std::byte>(op.out, block.first_row);
-  const size_t out_size = size_of((*call.program)[op.out].type);
-  const float* residual = call.row(op.residual, block.first_row);
-  const float* bias = call.vector(op.projection.bias);
-  const float* up_bias = call.vector(op.up.bias);
+  const size_t width = product.outputs;
+  const DType type = product.out.type(call);
+  const std::byte* out = product.out.at(call, 0);
+  const float* residual = call.address<float>(product.residual);
+  const float* bias = call.vector(product.projection.bias);
+  const float* up_bias = call.vector(product.up.bias);
+  const Floats limit = splat(product.gating.limit);
+  const auto first_of = [&](int r)
+                            HWY_ATTR { return order.pair_at(block.first_place + r) * width + block.first_output; };
   for (int r = 0; r < block.rows; ++r) {
-    const size_t first = r * width + block.first_output;
     // The rows are too far apart for the hardware to guess the next.
     for (int i = 0; i < block.outputs && r + kRowsAhead < block.rows; i += kCacheLine / sizeof(float)) {
-      hwy::Prefetch(out_bytes + (first + kRowsAhead * width + i) * out_size);
-      if (residual != nullptr) hwy::Prefetch(residual + first + kRowsAhead * width + i);
+      hwy::Prefetch(out + (first_of(r + kRowsAhead) + i) * size_of(type));
+      if (residual != nullptr) hwy::Prefetch(residual + first_of(r + kRowsAhead) + i);
     }
+    const size_t first = first_of(r);
     for_each_piece(block.outputs, [&](Piece piece) HWY_ATTR {
       const auto projected = [&](const float* from, const float* added) HWY_ATTR {
-        const Floats sums = hn::Load(kFloats, from + r * stride + piece.first);
-        return added != nullptr ? sums + Numbers(added + block.first_output)[piece] : sums;
+        Floats sums = hn::Load(kFloats, from + r * stride + piece.first);
+        if (added != nullptr) sums += Numbers(added + block.expert * width + block.first_output)[piece];
+        return at_most(sums, limit);
       };
-      Floats result = activate(op.activation, projected(totals, bias));
-      if (given(op.up.weight)) result *= projected(up_totals, up_bias);
+      Floats result = activate(product.gating.activation, projected(totals, bias));
+      if (given(product.up.weight)) {
+        result *= splat(product.gating.up_offset) - at_most(hn::Neg(projected(up_totals, up_bias)), limit);
+      }
       if (residual != nullptr) result += Numbers(residual + first)[piece];
-      (out + first).store(piece, result);
+      (Numbers(out, type) + first).store(piece, result);
     });
   }
 }

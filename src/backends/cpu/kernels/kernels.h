@@ -4,11 +4,7 @@
 
 #include <hwy/highway.h>
 
-#include "backends/cpu/call.h"
-
-namespace lanefold {
-struct CodeLinear;
-}
+#include "backends/cpu/product.h"
 
 #define LANEFOLD_DECLARE_KERNELS(target, instruction_set)        \
   namespace lanefold::instruction_set {                          \
@@ -22,9 +18,15 @@ struct CodeLinear;
   void launch(const LayerNorm& op, const CpuCall& call);         \
   void launch(const FusedAddRmsNorm& op, const CpuCall& call);   \
   void launch(const QuantizeRows& op, const CpuCall& call);      \
-  void launch(const Linear& op, const CpuCall& call);            \
-  void launch(const FusedLinear& op, const CpuCall& call);       \
-  void launch(const CodeLinear& op, const CpuCall& call);        \
+  void launch(const Scale& op, const CpuCall& call);             \
+  void launch(const GroupNorm& op, const CpuCall& call);         \
+  void launch(const PlainProduct& op, const CpuCall& call);      \
+  void launch(const CodeProduct& op, const CpuCall& call);       \
+  void launch(const Combination& op, const CpuCall& call);       \
+  void launch(const CausalConv& op, const CpuCall& call);        \
+  void launch(const SsmScan& op, const CpuCall& call);           \
+  void launch(const SsmUpdate& op, const CpuCall& call);         \
+  void launch(const GatedDeltaRule& op, const CpuCall& call);    \
   void launch(const Rotate& op, const CpuCall& call);            \
   void launch(const KvAppend& op, const CpuCall& call);          \
   void launch(const FusedRopeQkAppend& op, const CpuCall& call); \

@@ -125,13 +125,14 @@ constexpr TileKernels kTileKernels = []<int... kIndex>(std::integer_sequence<int
 }(std::make_integer_sequence<int, kTileRows>());
 
 /// One thread's part in one linear.
-class Product {
+class PanelMultiplier {
  public:
-  Product(const FusedLinear& op, const CpuCall& call)
+  PanelMultiplier(const Product& op, const CpuCall& call)
       : op_(op),
         call_(call),
         scratch_(scratch_of<LinearScratch>(op, call)),
-        shape_{call.matrix(op.projection.weight).type, call.width(op.in)} {
+        shape_{call.matrix(op.projection.weight).type, op.inputs} {
+    scratch_.order.sort(op, call);
     if (shape_.type == DType::f32) kernels_ = &kTileKernels<Widened<float>>;
     if (shape_.type == DType::bf16) kernels_ = &kTileKernels<WidenedBf16>;
     if constexpr (HWY_NATIVE_DOT_BF16) {
@@ -143,59 +144,53 @@ class Product {
   }
 
   void run() const {
-    if (scratch_.inputs_are_shared) {
-      call_.for_each(call_.rows, [&](int r) HWY_ATTR { lay_out_input(r); });
-      call_.team.barrier();
-    } else {
-      for (int r = 0; r < call_.rows; ++r) lay_out_input(r);
-    }
-    const int outputs = call_.width(op_.out);
-    // With one tile of rows no input is worth keeping in cache, and one panel at a time reads memory in order.
-    const int block_outputs = call_.rows <= kTileRows ? kPanelOutputs : kBlockOutputs;
-    call_.team.share(divide_up(outputs, kPanelOutputs), [&](int first_panel, int end_panel) HWY_ATTR {
-      const int end = std::min(end_panel * kPanelOutputs, outputs);
+    lay_out_inputs(op_, call_, scratch_.inputs_are_shared, [&](int pair) HWY_ATTR { lay_out_input(pair); });
+    const auto compute_panels = [&](const PairGroup& group, int first_panel, int end_panel) HWY_ATTR {
+      // With one tile of rows no input is worth keeping in cache, and one panel at a time reads memory in order.
+      const int block_outputs = group.count <= kTileRows ? kPanelOutputs : kBlockOutputs;
+      const int end = std::min(end_panel * kPanelOutputs, op_.outputs);
       for (int output = first_panel * kPanelOutputs; output < end; output += block_outputs) {
-        for (int r = 0; r < call_.rows; r += LinearScratch::kBlockRows) {
-          compute(
-              {r, std::min(LinearScratch::kBlockRows, call_.rows - r), output, std::min(block_outputs, end - output)});
+        for (int r = 0; r < group.count; r += LinearScratch::kBlockRows) {
+          compute({group.expert, group.first + r, std::min(LinearScratch::kBlockRows, group.count - r), output,
+                   std::min(block_outputs, end - output)});
         }
       }
-    });
+    };
+    scratch_.order.share(call_.team, divide_up(op_.outputs, kPanelOutputs), compute_panels);
   }
 
  private:
-  float* segment_of(int first_input, int r) const {
-    return scratch_.inputs + (static_cast<size_t>(first_input / kSegment) * call_.rows + r) * kSegmentStride;
+  float* segment_of(int first_input, int place) const {
+    return scratch_.inputs +
+           (static_cast<size_t>(first_input / kSegment) * scratch_.order.size() + place) * kSegmentStride;
   }
 
-  void lay_out_input(int r) const {
-    Numbers row(call_, op_.in, r);
-    if (given(op_.norm.weight)) {
-      row = {scratch_.normed, call_.program->operand_type()};
-      rms_norm(call_, op_.norm, call_.row(op_.in, r), shape_.inputs, row);
-    }
-    for (int first = 0; first < shape_.inputs; first += kSegment) {
-      const Numbers segment(segment_of(first, r), input_type_);
-      // Storing whole vectors puts a zero after an odd number of inputs.
-      for_each_piece(std::min(kSegment, shape_.inputs - first),
-                     [&](Piece piece) HWY_ATTR { segment.store({piece.first, kLanes}, (row + first)[piece]); });
+  void lay_out_input(int first_pair) const {
+    const Numbers row = input_of(op_, call_, first_pair, {scratch_.normed, call_.program->operand_type()});
+    for (int pair = first_pair; pair < first_pair + op_.sharers; ++pair) {
+      for (int first = 0; first < shape_.inputs; first += kSegment) {
+        const Numbers segment(segment_of(first, scratch_.order.place_of(pair)), input_type_);
+        // Storing whole vectors puts a zero after an odd number of inputs.
+        for_each_piece(std::min(kSegment, shape_.inputs - first),
+                       [&](Piece piece) HWY_ATTR { segment.store({piece.first, kLanes}, (row + first)[piece]); });
+      }
     }
   }
 
   void compute(const Block& block) const {
     multiply(op_.projection.weight, block, scratch_.totals);
     if (given(op_.up.weight)) multiply(op_.up.weight, block, scratch_.up_totals);
-    finish(op_, call_, block, scratch_.totals, scratch_.up_totals, kBlockOutputs);
+    finish(op_, call_, scratch_.order, block, scratch_.totals, scratch_.up_totals, kBlockOutputs);
   }
 
   /// A tile's inputs stay in L1 across the panels, and a segment of the panels stays in L2 across the tiles.
   void multiply(WeightId weight, const Block& block, float* totals) const {
     const int tiles = divide_up(block.rows, kTileRows);
     for (int input = 0; input < shape_.inputs; input += kSegment) {
-      const std::byte* first_panel = call_.matrix(weight).data + shape_.offset(block.first_output, input);
+      const std::byte* first_panel = matrix_of(call_, weight, block.expert) + shape_.offset(block.first_output, input);
       for (int tile = 0, r = 0; tile < tiles; ++tile) {
         const int rows = divide_up(block.rows - r, tiles - tile);
-        const float* x = segment_of(input, block.first_row + r);
+        const float* x = segment_of(input, block.first_place + r);
         const std::byte* weights = first_panel;
         for (int output = 0; output < block.outputs; output += kPanelOutputs, weights += shape_.panel_bytes()) {
           const auto* next_x = reinterpret_cast<const std::byte*>(x + rows * kSegmentStride);
@@ -212,7 +207,7 @@ class Product {
     }
   }
 
-  const FusedLinear& op_;
+  const Product& op_;
   const CpuCall& call_;
   LinearScratch scratch_;
   PanelShape shape_;
@@ -222,8 +217,7 @@ class Product {
 
 }  // namespace
 
-void launch(const FusedLinear& op, const CpuCall& call) { Product(op, call).run(); }
-void launch(const Linear& op, const CpuCall& call) { launch(as_fused(op), call); }
+void launch(const PlainProduct& op, const CpuCall& call) { PanelMultiplier(op, call).run(); }
 
 }  // namespace lanefold::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

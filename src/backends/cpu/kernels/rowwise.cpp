@@ -59,6 +59,27 @@ void launch(const Add& op, const CpuCall& call) {
        [&](int r, Piece piece) HWY_ATTR { return read(call, op.in, r, piece) + read(call, op.other, r, piece); });
 }
 
+void launch(const Scale& op, const CpuCall& call) {
+  fill(call, op.out, [&](int r, Piece piece) HWY_ATTR {
+    const Floats scaled = read(call, op.in, r, piece) * splat(*call.vector(op.factor));
+    return given(op.addend) ? scaled + read(call, op.addend, r, piece) : scaled;
+  });
+}
+
+void launch(const Combination& combination, const CpuCall& call) {
+  const CombineExperts& op = combination.op;
+  const auto* parts = reinterpret_cast<const float*>(combination.parts.at(call, 0));
+  const size_t chosen = call.width(op.shares);
+  const size_t width = call.width(op.out);
+  fill(call, op.out, [&](int r, Piece piece) HWY_ATTR {
+    Floats sum = splat(0);
+    for (size_t pair = r * chosen; pair < (r + 1) * chosen; ++pair) {
+      sum = hn::MulAdd(splat(call.address<float>(op.shares)[pair]), Numbers(parts + pair * width)[piece], sum);
+    }
+    return given(op.residual) ? sum + read(call, op.residual, r, piece) : sum;
+  });
+}
+
 void launch(const Activate& op, const CpuCall& call) {
   fill(call, op.out, [&](int r, Piece piece) HWY_ATTR {
     const Floats activated = activate(op.activation, read(call, op.in, r, piece));
@@ -73,6 +94,22 @@ void launch(const SoftCap& op, const CpuCall& call) {
 void launch(const RmsNorm& op, const CpuCall& call) {
   call.for_each(call.rows, [&](int r) HWY_ATTR {
     rms_norm(call, op.norm, call.row(op.in, r), call.width(op.in), {call, op.out, r});
+  });
+}
+
+void launch(const GroupNorm& op, const CpuCall& call) {
+  const int length = (*call.program)[op.norm.weight].rows();
+  call.for_each(call.rows, [&](int r) HWY_ATTR {
+    for (int first = 0; first < call.width(op.in); first += op.size) {
+      const float* x = call.row(op.in, r) + first;
+      const Numbers weight = call.vector(op.norm.weight) + first % length;
+      const float scale = inverse_deviation(x, op.size, 0, op.norm.epsilon);
+      for_each_piece(op.size, [&](Piece piece) HWY_ATTR {
+        Floats normed = Numbers(x)[piece] * splat(scale) * (weight[piece] + splat(op.norm.offset));
+        if (given(op.gate.value)) normed *= activate(Activation::silu, Numbers(call.row(op.gate, r) + first)[piece]);
+        (Numbers(call, op.out, r) + first).store(piece, normed);
+      });
+    }
   });
 }
 

@@ -2,8 +2,8 @@
 
 // What each kernel keeps in scratch, and the sizes of the blocks that it works in. None depends on the instruction set.
 
-#include "backends/cpu/call.h"
 #include "backends/cpu/panels.h"
+#include "backends/cpu/product.h"
 
 namespace lanefold {
 
@@ -20,24 +20,39 @@ struct LinearScratch {
   static constexpr int kBlockPanels = 4;
   static constexpr int kBlockOutputs = kBlockPanels * kPanelOutputs;
 
-  LinearScratch(const FusedLinear& op, const Site& site, ScratchCursor& cursor) {
-    const size_t width = (*site.program)[op.in].width;
-    const size_t words = divide_up<size_t>(width, kSegment) * site.bucket.rows * kSegmentStride;
-    const size_t block = std::min(site.bucket.rows, kBlockRows) * kBlockOutputs;
-    inputs_are_shared = site.bucket.rows > kFewRows;
+  LinearScratch(const Product& product, const Site& site, ScratchCursor& cursor) : order(product, site, cursor) {
+    const size_t width = product.inputs;
+    const int pairs = site.bucket.rows * product.chosen;
+    const size_t words = divide_up<size_t>(width, kSegment) * pairs * kSegmentStride;
+    const size_t block = std::min(pairs, kBlockRows) * kBlockOutputs;
+    inputs_are_shared = pairs > kFewRows;
     inputs = inputs_are_shared ? cursor.shared<float>(words) : cursor.own<float>(words);
     normed = cursor.own<uint16_t>(width);
     totals = cursor.own<float>(block);
     up_totals = cursor.own<float>(block);
   }
-  LinearScratch(const Linear& op, const Site& site, ScratchCursor& cursor)
-      : LinearScratch(as_fused(op), site, cursor) {}
 
+  PairOrder order;
   bool inputs_are_shared;  // with few rows, a copy for each thread costs less than a barrier
-  float* inputs;           // [segment][row][kSegmentStride]; a word is an f32, or two bf16 for the dot instructions
+  float* inputs;           // [segment][place][kSegmentStride]; a word is an f32, or two bf16 for the dot instructions
   uint16_t* normed;        // one row
   float* totals;           // [row][kBlockOutputs]
   float* up_totals;
+};
+
+/// What lies between the three stages of a FusedMoe. Their own scratch follows.
+struct MoeScratch {
+  MoeScratch(const FusedMoe& op, const Site& site, ScratchCursor& cursor) {
+    const Program& program = *site.program;
+    const size_t pairs = site.bucket.rows * program[op.choices].width;
+    const DType type = program.operand_type();
+    hidden = {.scratch = cursor.shared<std::byte>(pairs * program[op.down.weight].columns * size_of(type)),
+              .scratch_type = type};
+    parts = {.scratch = cursor.shared<std::byte>(pairs * program[op.out].row_bytes())};
+  }
+
+  Rows hidden;
+  Rows parts;
 };
 
 struct RopeScratch {
