@@ -1,5 +1,6 @@
-"""Writes a GGUF with the shape of Llama 3.2 1B, random weights and no vocabulary. It is good for timing only."""
+"""Writes a GGUF with a well-known shape, random weights and no vocabulary. It is good for timing only."""
 
+import argparse
 import math
 import os
 import random
@@ -7,8 +8,6 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
-
-LAYERS, HIDDEN, INTERMEDIATE, HEADS, KV_HEADS, VOCABULARY = 16, 2048, 8192, 32, 8, 128256
 
 # Every row of every matrix is a random stretch of one list of blocks, which holds this many weights.
 STOCK_WEIGHTS = 1 << 19
@@ -41,22 +40,90 @@ FORMATS = {
 }
 
 
-def tensor_shapes(layers: int) -> dict[str, tuple[int, ...]]:
-    """GGUF's names, with the inputs first. The embedding serves as the output layer too."""
-    kv_width = HIDDEN // HEADS * KV_HEADS
-    layer = {
-        "attn_norm": (HIDDEN,),
-        "attn_q": (HIDDEN, HIDDEN),
-        "attn_k": (HIDDEN, kv_width),
-        "attn_v": (HIDDEN, kv_width),
-        "attn_output": (HIDDEN, HIDDEN),
-        "ffn_norm": (HIDDEN,),
-        "ffn_gate": (HIDDEN, INTERMEDIATE),
-        "ffn_up": (HIDDEN, INTERMEDIATE),
-        "ffn_down": (INTERMEDIATE, HIDDEN),
+F32 = Format(0, 1, lambda generator: struct.pack("<f", generator.gauss(0, 0.02)))
+
+
+class Tensor(NamedTuple):
+    sizes: tuple[int, ...]  # in GGUF's order, with the inputs first
+    fill: Format | float | None = None  # a format of its own, or one f32 throughout; None for the file's format
+
+
+class Shape(NamedTuple):
+    architecture: str
+    layers: int
+    hidden: int
+    vocabulary: int
+    tied: bool
+    settings: dict[str, int]
+    layer: dict[str, Tensor]
+
+    def tensors(self, layers: int) -> dict[str, Tensor]:
+        table = Tensor((self.hidden, self.vocabulary))
+        ends = {"token_embd.weight": table, "output_norm.weight": Tensor((self.hidden,), 1.0)}
+        stack = {f"blk.{index}.{name}": tensor for index in range(layers) for name, tensor in self.layer.items()}
+        return ends | ({} if self.tied else {"output.weight": table}) | stack
+
+
+def decoder(
+    hidden: int, heads: int, kv_heads: int, head_size: int, mlp: int
+) -> tuple[dict[str, int], dict[str, Tensor]]:
+    """Its settings, and all of a layer but the MLP's matrices."""
+    settings = {"attention.head_count": heads, "attention.head_count_kv": kv_heads, "feed_forward_length": mlp}
+    settings |= dict.fromkeys(["attention.key_length", "attention.value_length", "rope.dimension_count"], head_size)
+    return settings, {
+        "attn_norm.weight": Tensor((hidden,), 1.0),
+        "attn_q.weight": Tensor((hidden, heads * head_size)),
+        "attn_k.weight": Tensor((hidden, kv_heads * head_size)),
+        "attn_v.weight": Tensor((hidden, kv_heads * head_size)),
+        "attn_output.weight": Tensor((heads * head_size, hidden)),
+        "ffn_norm.weight": Tensor((hidden,), 1.0),
     }
-    stack = {f"blk.{index}.{name}": shape for index in range(layers) for name, shape in layer.items()}
-    return {"token_embd": (HIDDEN, VOCABULARY), "output_norm": (HIDDEN,)} | stack
+
+
+def llama_3_2_1b() -> Shape:
+    hidden, mlp = 2048, 8192
+    settings, layer = decoder(hidden, 32, 8, 64, mlp)
+    layer |= {"ffn_gate.weight": Tensor((hidden, mlp)), "ffn_up.weight": Tensor((hidden, mlp))}
+    return Shape("llama", 16, hidden, 128256, True, settings, layer | {"ffn_down.weight": Tensor((mlp, hidden))})
+
+
+def qwen3_30b_a3b() -> Shape:
+    hidden, head_size, mlp, experts = 2048, 128, 768, 128
+    settings, layer = decoder(hidden, 32, 4, head_size, mlp)
+    settings |= {"expert_count": experts, "expert_used_count": 8, "expert_feed_forward_length": mlp}
+    layer |= {
+        "attn_q_norm.weight": Tensor((head_size,), 1.0),
+        "attn_k_norm.weight": Tensor((head_size,), 1.0),
+        "ffn_gate_inp.weight": Tensor((hidden, experts), F32),
+        "ffn_gate_exps.weight": Tensor((hidden, mlp, experts)),
+        "ffn_up_exps.weight": Tensor((hidden, mlp, experts)),
+        "ffn_down_exps.weight": Tensor((mlp, hidden, experts)),
+    }
+    return Shape("qwen3moe", 48, hidden, 151936, False, settings, layer)
+
+
+def mamba2_2_7b() -> Shape:
+    hidden, inner, heads, state, taps = 2560, 5120, 80, 128, 4
+    channels = inner + 2 * state
+    settings = {"feed_forward_length": 0, "attention.head_count": 0, "ssm.conv_kernel": taps, "ssm.group_count": 1}
+    settings |= {"ssm.inner_size": inner, "ssm.state_size": state, "ssm.time_step_rank": heads}
+    layer = {
+        "attn_norm.weight": Tensor((hidden,), 1.0),
+        "ssm_in.weight": Tensor((hidden, inner + channels + heads)),
+        "ssm_conv1d.weight": Tensor((taps, channels), F32),
+        "ssm_conv1d.bias": Tensor((channels,), F32),
+        "ssm_dt.bias": Tensor((heads,), F32),
+        "ssm_a": Tensor((1, heads), -1.0),  # a rate above zero would make the state grow without end
+        "ssm_d": Tensor((1, heads), 1.0),
+        "ssm_norm.weight": Tensor((inner, 1), 1.0),
+        "ssm_out.weight": Tensor((inner, hidden)),
+    }
+    return Shape("mamba2", 64, hidden, 50288, True, settings, layer)
+
+
+SHAPES = {"llama-3.2-1b": llama_3_2_1b(), "qwen3-30b-a3b": qwen3_30b_a3b(), "mamba2-2.7b": mamba2_2_7b()}
+DEFAULT_SHAPE = SHAPES["llama-3.2-1b"]
+LAYERS = DEFAULT_SHAPE.layers
 
 
 def gguf_string(text: str) -> bytes:
@@ -74,43 +141,61 @@ def gguf_value(value: str | float) -> bytes:
             return struct.pack("<If", 6, value)
 
 
-def write_gguf(path: Path, weights: Format, layers: int) -> None:
-    """Norms are f32 ones and every matrix has the format. Every size is a multiple of GGUF's alignment of 32 bytes."""
+def gguf_header(shape: Shape, weights: Format, layers: int) -> bytes:
+    settings = {"vocab_size": shape.vocabulary, "context_length": 131072, "block_count": layers}
+    settings |= {"embedding_length": shape.hidden} | shape.settings
     metadata: dict[str, str | float] = {
-        "general.architecture": "llama",
+        "general.architecture": shape.architecture,
         "tokenizer.ggml.model": "none",
-        "llama.vocab_size": VOCABULARY,
-        "llama.context_length": 131072,
-        "llama.block_count": layers,
-        "llama.embedding_length": HIDDEN,
-        "llama.feed_forward_length": INTERMEDIATE,
-        "llama.attention.head_count": HEADS,
-        "llama.attention.head_count_kv": KV_HEADS,
-        "llama.attention.layer_norm_rms_epsilon": 1e-5,
+        f"{shape.architecture}.attention.layer_norm_rms_epsilon": 1e-5,
+        **{f"{shape.architecture}.{key}": value for key, value in settings.items()},
     }
-    generator = random.Random(0)
-    blocks = [weights.draw_block(generator) for _ in range(STOCK_WEIGHTS // weights.block_weights)]
-    stock, block_bytes = b"".join(blocks), len(blocks[0])
-
-    shapes = tensor_shapes(layers)
-    header = struct.pack("<4sIQQ", b"GGUF", 3, len(shapes), len(metadata))
+    tensors = shape.tensors(layers)
+    header = struct.pack("<4sIQQ", b"GGUF", 3, len(tensors), len(metadata))
     header += b"".join(gguf_string(key) + gguf_value(value) for key, value in metadata.items())
     start = 0
-    for name, shape in shapes.items():
-        type_number = weights.type_number if len(shape) == 2 else 0
-        header += gguf_string(f"{name}.weight")
-        header += struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, type_number, start)
-        start += math.prod(shape) // weights.block_weights * block_bytes if len(shape) == 2 else 4 * shape[0]
+    for name, (sizes, fill) in tensors.items():
+        stored = weights if fill is None else F32
+        header += gguf_string(name) + struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, stored.type_number, start)
+        start += math.prod(sizes) // stored.block_weights * len(stored.draw_block(random.Random(0)))
+    return header.ljust(math.ceil(len(header) / 32) * 32, b"\0")
 
+
+def write_gguf(path: Path, weights: Format, layers: int | None = None, shape: Shape = DEFAULT_SHAPE) -> None:
+    """Every tensor's size is a multiple of GGUF's alignment of 32 bytes."""
+    layers = layers or shape.layers
+    generator = random.Random(0)
+    stocks = {
+        stored: b"".join(stored.draw_block(generator) for _ in range(STOCK_WEIGHTS // stored.block_weights))
+        for stored in (weights, F32)
+    }
     with path.open("wb") as file:
-        file.write(header.ljust(math.ceil(len(header) / 32) * 32, b"\0"))
-        for shape in shapes.values():
-            if len(shape) == 1:
-                file.write(struct.pack("<f", 1) * shape[0])
+        file.write(gguf_header(shape, weights, layers))
+        for sizes, fill in shape.tensors(layers).values():
+            if isinstance(fill, float | int):
+                file.write(struct.pack("<f", fill) * math.prod(sizes))
                 continue
-            row_blocks = shape[0] // weights.block_weights
-            for _ in range(shape[1]):
-                first = generator.randrange(len(blocks) - row_blocks)
+            stored = fill or weights
+            stock, blocks = stocks[stored], STOCK_WEIGHTS // stored.block_weights
+            block_bytes, row_blocks = len(stock) // blocks, sizes[0] // stored.block_weights
+            for _ in range(math.prod(sizes[1:])):
+                first = generator.randrange(blocks - row_blocks)
                 file.write(stock[first * block_bytes : (first + row_blocks) * block_bytes])
         file.flush()
         os.fsync(file.fileno())  # or the kernel would write it out during the first timing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("format", choices=FORMATS)
+    parser.add_argument("path", type=Path)
+    parser.add_argument("--layers", type=int, help="instead of the real model's number")
+    arguments = parser.parse_args()
+    if arguments.layers is not None and arguments.layers < 1:
+        parser.error(f"--layers is {arguments.layers}; give 1 or more")
+    write_gguf(arguments.path, FORMATS[arguments.format], arguments.layers, SHAPES[arguments.shape])
+
+
+if __name__ == "__main__":
+    main()

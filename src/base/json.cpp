@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 #include <vector>
@@ -87,6 +88,25 @@ class Builder final : public nlohmann::json_sax<Json> {
   std::string problem_;
 };
 
+std::string with_python_floats_wrapped(std::string_view text) {
+  constexpr std::string_view kFloats[] = {"Infinity", "-Infinity", "NaN"};
+  std::string wrapped;
+  bool in_string = false;
+  while (!text.empty()) {
+    const auto* word = std::ranges::find_if(kFloats, [&](auto known) { return !in_string && text.starts_with(known); });
+    if (word != std::end(kFloats)) {
+      wrapped += formatted(R"({{"__float__": "{}"}})", *word);
+      text.remove_prefix(word->size());
+      continue;
+    }
+    if (text.front() == '"') in_string = !in_string;
+    const std::string_view next = text.substr(0, text.front() == '\\' ? 2 : 1);
+    wrapped += next;
+    text.remove_prefix(next.size());
+  }
+  return wrapped;
+}
+
 }  // namespace
 
 Result<Json> parse_json(std::string_view text) {
@@ -99,8 +119,9 @@ Result<Json> read_json_file(const std::filesystem::path& path) {
   const std::string text = TRY(read_text_file(path, kMaxJsonFileBytes));
   TRY(refuse_lfs_pointer(path, text));
   Result<Json> json = parse_json(text);
-  if (!json) return within(path.string(), json.error());
-  return json;
+  if (json) return json;
+  if (Result<Json> from_python = parse_json(with_python_floats_wrapped(text))) return from_python;
+  return within(path.string(), json.error());
 }
 
 }  // namespace lanefold

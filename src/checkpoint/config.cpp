@@ -22,7 +22,12 @@ bool is_positive(const Json& value) {
 }
 
 bool is_text(const Json& value) { return value.is_string(); }
-bool is_token_id(const Json& value) { return is_whole(value, 0, kMaxConfigSize); }
+bool is_index(const Json& value) { return is_whole(value, 0, kMaxConfigSize); }
+
+bool is_limit(const Json& value) {
+  const bool is_infinity = value.is_object() && value.contains("__float__") && value["__float__"] == "Infinity";
+  return is_infinity || is_within(value, 0, std::numeric_limits<float>::max());
+}
 
 bool is_list(const Json* value, size_t count, bool (*is_item)(const Json&)) {
   return value != nullptr && value->is_array() && value->size() == count &&
@@ -73,7 +78,15 @@ Config Config::section(std::string_view key) const {
 }
 
 bool Config::has_section(std::string_view key) const { return has(key) && find(key)->is_object(); }
+bool Config::has_text(std::string_view key) const { return has(key) && is_text(*find(key)); }
 bool Config::empty() const { return object_ == nullptr || object_->empty(); }
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> names;
+  if (object_ == nullptr) return names;
+  for (const auto& member : object_->items()) names.push_back(member.key());
+  return names;
+}
 
 const Json* Config::find(std::string_view key) const {
   const auto in = [&](const Json* object) {
@@ -142,11 +155,31 @@ std::vector<std::string> Config::texts(std::string_view key) const {
   return texts(key, has(key) ? static_cast<int>(find(key)->size()) : 0);
 }
 
+std::vector<int> Config::indices(std::string_view key) const {
+  const Json* value = find(key);
+  if (value == nullptr) return {};
+  if (is_list(value, value->size(), is_index)) return value->get<std::vector<int>>();
+  refuse(key, "but must be a list of whole numbers");
+  return {};
+}
+
+std::pair<float, float> Config::limits(std::string_view key) const {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const Json* value = find(key);
+  if (is_list(value, 2, is_limit) && value->front().is_number()) {
+    const auto least = value->front().get<float>();
+    const float most = value->back().is_number() ? value->back().get<float>() : kInfinity;
+    if (least <= most) return {least, most};
+  }
+  if (value != nullptr) refuse(key, "but must be a lower and an upper limit, from 0 to Infinity");
+  return {0, kInfinity};
+}
+
 std::vector<int> Config::token_ids(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return {};
-  if (is_token_id(*value)) return {value->get<int>()};
-  if (is_list(value, value->size(), is_token_id)) return value->get<std::vector<int>>();
+  if (is_index(*value)) return {value->get<int>()};
+  if (is_list(value, value->size(), is_index)) return value->get<std::vector<int>>();
   refuse(key, "but must be a token id or a list of them");
   return {};
 }

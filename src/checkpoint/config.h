@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/json.h"
@@ -40,7 +41,10 @@ class Config {
 
   bool has(std::string_view key) const { return find(key) != nullptr; }
   bool has_section(std::string_view key) const;
+  bool has_text(std::string_view key) const;
   bool empty() const;
+  /// Those that are written.
+  std::vector<std::string> keys() const;
 
   bool flag(std::string_view key, bool fallback = false) const;
   int integer(std::string_view key, int least, int most, std::optional<int> fallback = {}) const;
@@ -56,6 +60,10 @@ class Config {
   std::vector<double> positives(std::string_view key, int count) const;
   std::vector<std::string> texts(std::string_view key, int count) const;
   std::vector<std::string> texts(std::string_view key) const;
+  /// Whole numbers from 0. An absent list is an empty one.
+  std::vector<int> indices(std::string_view key) const;
+  /// A lower and an upper limit, neither below zero. Without the key they are zero and infinity.
+  std::pair<float, float> limits(std::string_view key) const;
   /// From a list, a single id, or nothing.
   std::vector<int> token_ids(std::string_view key) const;
 

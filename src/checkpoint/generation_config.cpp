@@ -43,8 +43,10 @@ Result<GenerationConfig> read_gguf(const Gguf& gguf) {
     for (const TokenId token : keys.token_ids(formatted("tokenizer.ggml.{}_token_id", role))) eos_tokens.insert(token);
   }
   const std::vector<std::string_view> tokens = gguf.texts("tokenizer.ggml.tokens");
+  // In gpt-oss's format, <|end|> closes only the reasoning, and the answer follows it.
+  const std::string_view ends_a_part = std::ranges::count(tokens, "<|return|>") > 0 ? "<|end|>" : "";
   for (TokenId token = 0; token < std::ssize(tokens); ++token) {
-    if (ends_a_turn(tokens[token])) eos_tokens.insert(token);
+    if (ends_a_turn(tokens[token]) && tokens[token] != ends_a_part) eos_tokens.insert(token);
   }
   GenerationConfig result{.eos_tokens = {eos_tokens.begin(), eos_tokens.end()}};
   read_sampling(keys, {"general.sampling.", "temp", "penalty_repeat"}, result);
@@ -77,9 +79,10 @@ Result<GenerationConfig> read_generation_config(const std::filesystem::path& pat
 }
 
 bool ends_a_turn(std::string_view spelling) {
-  constexpr std::string_view kEnds[] = {"<|eot_id|>",    "<|eom_id|>", "<|end_of_text|>",
-                                        "<|im_end|>",    "<|end|>",    "<|endoftext|>",
-                                        "<end_of_turn>", "<eos>",      "<｜end▁of▁sentence｜>"};
+  constexpr std::string_view kEnds[] = {
+      "<|eot_id|>",      "<|eom_id|>", "<|end_of_text|>",       "<|im_end|>", "<|end|>",  "<|endoftext|>",
+      "<end_of_turn>",   "<eos>",      "<｜end▁of▁sentence｜>", "<|return|>", "<|call|>", "<turn|>",
+      "<|tool_response>"};
   return spelling.starts_with('<') && std::ranges::count(kEnds, spelling) > 0;
 }
 

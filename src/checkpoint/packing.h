@@ -22,6 +22,12 @@ inline const uint8_t* as_numbers(std::span<const std::byte> bytes) {
   return reinterpret_cast<const uint8_t*>(bytes.data());
 }
 
+/// A bank of matrices as one that has the rows of each in turn.
+inline Tensor as_matrix(Tensor bank) {
+  for (std::vector<uint64_t>& shape = bank.shape; shape.size() > 2; shape.erase(shape.begin())) shape[1] *= shape[0];
+  return bank;
+}
+
 inline std::span<const std::byte> stored_rows(const Tensor& matrix, size_t first, size_t count = 1) {
   const size_t row_bytes = matrix.bytes.size() / matrix.shape.front();
   return matrix.bytes.subspan(first * row_bytes, count * row_bytes);

@@ -21,13 +21,15 @@ struct Tensor {
   std::span<const std::byte> bytes;   // row-major, at any alignment
   std::shared_ptr<const void> owner;  // keeps `bytes` mapped
 
-  /// Both are given for a quantised matrix, into which its scales have been gathered.
+  /// Both are given for a quantised matrix, into which its scales have been gathered. The codec of a bank of experts
+  /// counts rows on from one expert to the next.
   std::optional<Format> format;
   std::shared_ptr<const Codec> codec;
 
   bool quantizes_input = false;  // it is the matrix of a BitLinear
-  int paired_head_size = 0;      // if not 0, heads of this many rows hold each of the rope's pairs side by side
-  std::string stored_name;       // if the file calls it something else
+  int paired_head_size = 0;  // if not 0, heads of this many rows hold pairs side by side: the rope's, or gate and up
+  bool transposed = false;   // each matrix of this bank is stored [inputs, outputs], though `shape` is upright
+  std::string stored_name;   // if the file calls it something else
 };
 
 /// By the names that transformers gives them.

@@ -25,13 +25,20 @@ AttentionConfig read_attention(const Config& config, const Config& rope, int wid
 
 }  // namespace
 
+Config text_section(const Config& config) { return config.has("text_config") ? config.section("text_config") : config; }
+
+TokenConfig read_tokens(const Config& config) {
+  return {config.integer("vocab_size", 1, kMaxVocabulary), config.size("hidden_size"),
+          config.flag("tie_word_embeddings")};
+}
+
 DecoderConfig read_decoder(const Config& config, const Config& rope) {
   const int layers = config.integer("num_hidden_layers", 1, kMaxLayers);
   const int width = config.size("hidden_size");
   const AttentionConfig attention = read_attention(config, rope, width);
   return {.layers = layers,
           .max_context = attention.rope.max_context,
-          .tokens = {config.integer("vocab_size", 1, kMaxVocabulary), width, config.flag("tie_word_embeddings")},
+          .tokens = read_tokens(config),
           .norm = {static_cast<float>(config.positive("rms_norm_eps", 1e-6))},
           .attention = std::vector(layers, attention),
           .mlp = {config.size("intermediate_size"), read_activation(config, "hidden_act", "silu"),
@@ -56,6 +63,27 @@ void read_windows(const Config& config, DecoderConfig& decoder, const std::funct
 
 void read_windows(const Config& config, DecoderConfig& decoder) {
   read_windows(config, decoder, [windowed = config.has("sliding_window")](int /*layer*/) { return windowed; });
+}
+
+std::vector<bool> read_recurrent_layers(const Config& config, int layers,
+                                        const std::function<bool(int layer)>& recurs) {
+  std::vector<bool> recurrent;
+  const std::string_view key = config.has("layers_block_type") ? "layers_block_type" : "layer_types";
+  if (!config.has(key)) {
+    for (int layer = 0; layer < layers; ++layer) recurrent.push_back(recurs(layer));
+    return recurrent;
+  }
+  for (const std::string& type : config.texts(key, layers)) {
+    recurrent.push_back(type == "linear_attention" || type == "mamba");
+    if (recurrent.back() || type == "full_attention" || type == "attention") continue;
+    config.refuse(
+        key,
+        formatted("with {:.40} for layer {}, but lanefold knows only linear_attention, mamba, full_attention, "
+                  "attention",
+                  type, recurrent.size() - 1),
+        ErrorKind::unsupported);
+  }
+  return recurrent;
 }
 
 }  // namespace lanefold

@@ -23,6 +23,11 @@ struct DecoderConfig {
   MlpConfig mlp;
 };
 
+/// A multimodal config's `text_config`, or else the config itself.
+Config text_section(const Config& config);
+
+TokenConfig read_tokens(const Config& config);
+
 /// Every layer gets the rope that the section `rope` describes, and no window.
 DecoderConfig read_decoder(const Config& config, const Config& rope);
 inline DecoderConfig read_decoder(const Config& config) { return read_decoder(config, rope_section(config)); }
@@ -32,5 +37,8 @@ void read_windows(const Config& config, DecoderConfig& decoder, const std::funct
 
 /// The same, for a family in which a `sliding_window` applies to every layer.
 void read_windows(const Config& config, DecoderConfig& decoder);
+
+/// For each layer of a hybrid, whether it is recurrent: as `layer_types` says, or without that key as `recurs` does.
+std::vector<bool> read_recurrent_layers(const Config& config, int layers, const std::function<bool(int layer)>& recurs);
 
 }  // namespace lanefold

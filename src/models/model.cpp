@@ -4,6 +4,7 @@
 #include "checkpoint/gguf/parts.h"
 #include "checkpoint/gguf/translation.h"
 #include "checkpoint/known_formats.h"
+#include "checkpoint/layouts.h"
 #include "checkpoint/quantized/quantized.h"
 #include "models/scope.h"
 #include "models/shapes.h"
@@ -69,7 +70,9 @@ Result<Model> Model::open(const std::filesystem::path& path, std::string_view qu
   const Config config = TRY(read_model_config(path));
   const Family* family = TRY(find_family(config));
   StoredWeights weights{path.string(), TRY(map_tensors(path))};
+  TRY(make_banks_modules(weights));
   TRY(gather_quantized(config, weights));
+  TRY(unify_layout(family->name, weights));
   return check({family, config, {std::move(weights), {}, format}});
 }
 

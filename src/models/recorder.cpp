@@ -1,6 +1,7 @@
 #include "models/recorder.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "checkpoint/known_formats.h"
 #include "ops/derived_weights.h"
@@ -10,17 +11,32 @@ namespace {
 
 constexpr float kSeededDeviation = 0.02F;  // what transformers starts training from
 
-Weight stored_weight(const std::string& name, const Tensor& tensor, int rows, int columns) {
-  const Weight weight{{{.name = name,
-                        .source = WeightPart::Source::mapped,
-                        .type = tensor.type.value_or(DType::f32),
-                        .rows = rows,
-                        .data = tensor.codec ? nullptr : tensor.bytes.data(),
-                        .row_stride = static_cast<size_t>(columns),
-                        .owner = tensor.owner,
-                        .format = tensor.format,
-                        .codec = tensor.codec}},
-                      columns};
+/// Rows and columns.
+std::pair<int, int> extent_of(std::span<const uint64_t> shape, bool is_matrix) {
+  const uint64_t columns = is_matrix ? shape.back() : 1;
+  return {std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies()) / columns, columns};
+}
+
+Weight stored_weight(const TensorRequest& request, const Tensor& tensor) {
+  const auto [rows, columns] = extent_of(request.shape, request.is_matrix);
+  return {{{.name = request.name,
+            .source = WeightPart::Source::mapped,
+            .type = tensor.type.value_or(DType::f32),
+            .rows = rows,
+            .data = tensor.codec ? nullptr : tensor.bytes.data(),
+            .row_stride = static_cast<size_t>(columns),
+            .owner = tensor.owner,
+            .format = tensor.format,
+            .codec = tensor.codec}},
+          columns};
+}
+
+/// Undoes the order in which the file keeps the numbers of one matrix or vector of `tensor`.
+Weight put_in_order(Weight weight, const Tensor& tensor) {
+  if (WeightPart& part = weight.parts.front(); tensor.transposed) {
+    part.row_stride = 1;
+    part.column_stride = part.rows;
+  }
   return tensor.paired_head_size > 0 ? split_pairs(weight, tensor.paired_head_size) : weight;
 }
 
@@ -42,6 +58,10 @@ Result<const Tensor*> Recorder::find(const TensorRequest& request) const {
                       "use a release in a format that `lanefold kernels` lists, such as Q4_K_M or Q8_0");
     return within(source_.name, failure.value());
   }
+  if (tensor.codec && !request.is_matrix) {
+    return fail(ErrorKind::unsupported, "{} holds {} as {}, but only matrices may be quantised; {}", source_.name,
+                name_in_file(*found), tensor.format->name, source_.remedy);
+  }
   if (tensor.shape != request.shape) {
     return fail(ErrorKind::bad_input, "{} holds {} with the shape {} where {} is needed; {}", source_.name,
                 name_in_file(*found), shown(tensor.shape), shown(request.shape), source_.remedy);
@@ -49,18 +69,8 @@ Result<const Tensor*> Recorder::find(const TensorRequest& request) const {
   return &tensor;
 }
 
-Weight Recorder::take(const TensorRequest& request) {
-  account_for(request.name);
-  const int rows = static_cast<int>(request.shape.front());
-  const int columns = request.shape.size() == 2 ? static_cast<int>(request.shape.back()) : 1;
-  if (!source_.seeded) {
-    const Result<const Tensor*> tensor = find(request);
-    if (tensor) {
-      if ((*tensor)->quantizes_input) bit_linears_.insert(request.name);
-      return stored_weight(request.name, **tensor, rows, columns);
-    }
-    program().refuse(tensor.error());
-  }
+Weight Recorder::made_up(const TensorRequest& request, std::span<const uint64_t> shape) const {
+  const auto [rows, columns] = extent_of(shape, request.is_matrix);
   return {{{.name = request.name,
             .source = WeightPart::Source::seeded,
             .type = source_.seeded.value_or(DType::f32),
@@ -69,6 +79,36 @@ Weight Recorder::take(const TensorRequest& request) {
             .mean = request.seeded_mean,
             .deviation = kSeededDeviation}},
           columns};
+}
+
+Weight Recorder::take(const TensorRequest& request) {
+  account_for(request.name);
+  if (!source_.seeded) {
+    const Result<const Tensor*> tensor = find(request);
+    if (tensor) {
+      if ((*tensor)->quantizes_input) bit_linears_.insert(request.name);
+      return put_in_order(stored_weight(request, **tensor), **tensor);
+    }
+    program().refuse(tensor.error());
+  }
+  return made_up(request, request.shape);
+}
+
+std::vector<Weight> Recorder::take_each(const TensorRequest& request) {
+  account_for(request.name);
+  const Result<const Tensor*> tensor = find(request);
+  if (!tensor) {
+    program().refuse(tensor.error());
+    return {made_up(request, std::span(request.shape).subspan(1))};
+  }
+  if ((*tensor)->quantizes_input) bit_linears_.insert(request.name);
+  const Weight all = stored_weight(request, **tensor);
+  const auto rows = static_cast<int>(request.shape[1]);
+  std::vector<Weight> each;
+  for (int first = 0; first < all.rows(); first += rows) {
+    each.push_back(put_in_order(slice_rows(all, first, rows), **tensor));
+  }
+  return each;
 }
 
 Weight Recorder::quantized(Weight matrix) {

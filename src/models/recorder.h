@@ -20,7 +20,8 @@ struct WeightSource : StoredWeights {
 /// What a family expects of a tensor.
 struct TensorRequest {
   std::string name;
-  std::vector<uint64_t> shape;  // of one or two dimensions
+  std::vector<uint64_t> shape;
+  bool is_matrix = true;  // otherwise its numbers make one vector, whatever its shape
   float seeded_mean = 0;
 };
 
@@ -39,6 +40,8 @@ class Recorder {
 
   /// After an error this is a stand-in of the shape asked for.
   Weight take(const TensorRequest& request);
+  /// Cuts a stored tensor along its first dimension. After an error this is one stand-in.
+  std::vector<Weight> take_each(const TensorRequest& request);
   /// A matrix that was taken, in the format that the source asks for.
   Weight quantized(Weight matrix);
   /// The tensor called `path`, and those whose names go on from it after a dot.
@@ -61,6 +64,7 @@ class Recorder {
 
  private:
   Result<const Tensor*> find(const TensorRequest& request) const;
+  Weight made_up(const TensorRequest& request, std::span<const uint64_t> shape) const;
   Status note_quantizing();
 
   const WeightSource& source_;

@@ -16,6 +16,7 @@ using RecordFamily = int(const Config& file, const Scope& weights);
 struct Family {
   std::string_view name;      // `model_type` in config.json
   std::string_view examples;  // models that belong to it, for `lanefold families`
+  std::string_view traits;    // what differs from Llama
   RecordFamily* record;
   bool overflows_f16 = false;  // its activations need bf16, whatever type its weights have
 };

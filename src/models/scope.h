@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,11 @@ class Scope {
 
   /// The module's `weight`, stored [outputs, inputs].
   Weight matrix(int outputs, int inputs) const;
+  /// The same, but --quantize leaves it alone: a router is small, and its errors would change the choice of experts.
+  Weight exact_matrix(int outputs, int inputs) const;
+  /// The `weight` and the `bias` of a bank, by expert. After an error there is only one.
+  std::vector<Weight> matrices(int experts, int outputs, int inputs) const;
+  std::vector<Weight> biases(int experts, int size) const;
   /// The module's `weight`, stored [inputs, outputs].
   Weight transposed_matrix(int outputs, int inputs) const;
   /// The module's `weight`, with a row for each token or position.
@@ -34,13 +40,17 @@ class Scope {
   /// A norm's `weight`.
   Weight gain(int size) const;
   Weight bias(int size) const;
+  /// All the numbers of the tensor `name`. A seeded one lies about `seeded_mean`.
+  Weight vector(std::string_view name, std::initializer_list<int> shape, float seeded_mean = 0) const;
 
   WeightId add(Weight weight) const { return program().add(std::move(weight)); }
+  /// Reads a vector now, and adds what `change` makes of each number.
+  WeightId add(const Weight& vector, const std::function<float(float)>& change) const;
   Program& program() const { return recorder_->program(); }
   Recorder& recorder() const { return *recorder_; }
 
  private:
-  Weight take(std::string_view name, std::initializer_list<int> shape, float seeded_mean = 0) const;
+  TensorRequest request(std::string_view name, std::initializer_list<int> shape) const;
 
   Recorder* recorder_;
   std::string path_;
@@ -48,6 +58,6 @@ class Scope {
 };
 
 /// The rows of each in turn.
-Weight stack(std::initializer_list<Weight> weights);
+Weight stack(const std::vector<Weight>& weights);
 
 }  // namespace lanefold

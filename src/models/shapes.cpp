@@ -27,6 +27,14 @@ constexpr Shape kShapes[] = {
       "model_type": "qwen3", "hidden_size": 2560, "intermediate_size": 9728, "num_hidden_layers": 36,
       "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "vocab_size": 151936,
       "tie_word_embeddings": true, "max_position_embeddings": 40960, "rope_theta": 1000000})"},
+    {"qwen3-30b-a3b", R"({
+      "model_type": "qwen3_moe", "hidden_size": 2048, "moe_intermediate_size": 768, "num_hidden_layers": 48,
+      "num_experts": 128, "num_experts_per_tok": 8, "norm_topk_prob": true,
+      "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128, "vocab_size": 151936,
+      "tie_word_embeddings": false, "max_position_embeddings": 40960, "rope_theta": 1000000})"},
+    {"mamba2-2.7b", R"({
+      "model_type": "mamba2", "hidden_size": 2560, "num_hidden_layers": 64, "num_heads": 80, "head_dim": 64,
+      "state_size": 128, "n_groups": 1, "vocab_size": 50288, "tie_word_embeddings": true})"},
     {"bitnet-2b", R"({
       "model_type": "bitnet", "hidden_size": 2560, "intermediate_size": 6912, "num_hidden_layers": 30,
       "num_attention_heads": 20, "num_key_value_heads": 5, "head_dim": 128, "vocab_size": 128256,

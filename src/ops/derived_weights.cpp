@@ -118,15 +118,23 @@ class SplitPairs : public Codec {
   int head_size_;
 };
 
-}  // namespace
+class EveryOtherRun : public Codec {
+ public:
+  EveryOtherRun(std::shared_ptr<const Codec> all, int run) : all_(std::move(all)), run_(run) {}
 
-Weight quantize(const Weight& dense, const Format& format) {
-  return {{{.name = dense.name(), .rows = dense.rows(), .format = format, .codec = std::make_shared<Quantizer>(dense)}},
-          dense.columns};
-}
+  void unpack(int row, UnpackedRow& to) const override { all_->unpack(place_of(row), to); }
+  void release(int first, int count) const override {
+    all_->release(place_of(first), place_of(first + count - 1) + 1 - place_of(first));
+  }
 
-Weight slice_rows(Weight weight, int first, int count) {
-  WeightPart& part = weight.parts.front();
+ private:
+  int place_of(int row) const { return row + row / run_ * run_; }
+
+  std::shared_ptr<const Codec> all_;
+  int run_;
+};
+
+WeightPart slice_part(WeightPart part, int first, int count) {
   part.rows = count;
   if (part.source == WeightPart::Source::seeded) {
     part.seed += first;
@@ -135,7 +143,39 @@ Weight slice_rows(Weight weight, int first, int count) {
   } else {
     part.data += first * part.row_stride * size_of(part.type);
   }
-  return weight;
+  return part;
+}
+
+}  // namespace
+
+Weight quantize(const Weight& dense, const Format& format) {
+  return {{{.name = dense.name(), .rows = dense.rows(), .format = format, .codec = std::make_shared<Quantizer>(dense)}},
+          dense.columns};
+}
+
+Weight slice_rows(const Weight& weight, int first, int count) {
+  Weight slice{.columns = weight.columns};
+  for (const WeightPart& part : weight.parts) {
+    const int begin = std::max(first, 0);
+    const int end = std::min(first + count, part.rows);
+    if (begin < end) slice.parts.push_back(slice_part(part, begin, end - begin));
+    first -= part.rows;
+  }
+  return slice;
+}
+
+std::pair<Weight, Weight> deal_rows(const Weight& weight, int run) {
+  const auto hand = [&](int first) {
+    Weight dealt = slice_rows(weight, first, weight.rows() / 2);
+    if (auto& codec = dealt.parts.front().codec) {
+      codec = std::make_shared<EveryOtherRun>(codec, run);
+      return dealt;
+    }
+    dealt.parts.clear();
+    for (; first < weight.rows(); first += 2 * run) dealt.parts.push_back(slice_part(weight.parts.front(), first, run));
+    return dealt;
+  };
+  return {hand(0), hand(run)};
 }
 
 Weight split_pairs(const Weight& weight, int head_size) {
@@ -147,7 +187,7 @@ Weight split_pairs(const Weight& weight, int head_size) {
   split.parts.clear();
   for (int head = 0; head < weight.rows(); head += head_size) {
     for (const int member : {0, 1}) {
-      split.parts.push_back(slice_rows(weight, head + member, head_size / 2).parts.front());
+      split.parts.push_back(slice_part(weight.parts.front(), head + member, head_size / 2));
       split.parts.back().row_stride *= 2;
     }
   }

@@ -2,6 +2,8 @@
 
 // Weights that are made from other weights. Nothing is computed until their rows are read.
 
+#include <utility>
+
 #include "ops/weight.h"
 
 namespace lanefold {
@@ -12,8 +14,11 @@ constexpr std::string_view kQuantizableFormats[] = {"Q8_0", "Q5_1", "Q5_0", "Q4_
 /// `dense` has whole groups in a row.
 Weight quantize(const Weight& dense, const Format& format);
 
-/// `count` rows from `first`, of a weight that has one part.
-Weight slice_rows(Weight weight, int first, int count);
+/// `count` rows from `first`.
+Weight slice_rows(const Weight& weight, int first, int count);
+
+/// Deals the rows of a weight that has one part to two weights in turn, `run` rows at a time.
+std::pair<Weight, Weight> deal_rows(const Weight& weight, int run);
 
 /// `weight` has one part, in which each head holds the rope's pairs side by side. In the result a head has the first of
 /// every pair, and then the second.

@@ -1,5 +1,7 @@
 #include "checkpoint/config.h"
 
+#include <limits>
+
 #include "checkpoint/generation_config.h"
 #include "support/results.h"
 #include "support/scratch_folder.h"
@@ -18,6 +20,21 @@ TEST(Config, ReadsEachType) {
   EXPECT_EQ(config.section("in").positives("list", 2), (std::vector{1.0, 2.5}));
   EXPECT_EQ(config.section("absent").size("n", 3), 3);
   EXPECT_TRUE(config.status());
+}
+
+TEST(Config, TakesInfinityAsPythonAndTransformersWriteIt) {
+  const ScratchFolder folder;
+  const Config config =
+      must(Config::read(folder.write("config.json", R"({"text": "\" Infinity NaN", "old": [0.5, Infinity],
+      "new": [0.5, {"__float__": "Infinity"}], "unread": NaN, "wrong": [0, -Infinity]})")));
+  const std::pair limits(0.5F, std::numeric_limits<float>::infinity());
+  EXPECT_EQ(config.limits("old"), limits);
+  EXPECT_EQ(config.limits("new"), limits);
+  EXPECT_EQ(config.text("text"), "\" Infinity NaN");
+  EXPECT_TRUE(config.status());
+  config.limits("wrong");
+  EXPECT_TRUE(refused(config.status(), ErrorKind::bad_input, "must be a lower and an upper limit"));
+  EXPECT_TRUE(refused(Config::read(folder.write("cut.json", "[Infinity")), ErrorKind::bad_input, "not valid JSON"));
 }
 
 TEST(Config, AWrittenNullBeatsADefault) {

@@ -84,10 +84,8 @@ TEST_F(TinyGguf, NamesTheTensorAndTheTypeThatItLacks) {
 TEST_F(TinyGguf, RefusesWhatItWouldOtherwiseIgnore) {
   const auto whole_keys = keys;
   const std::pair<std::string, std::string> cases[] = {
-      {"general.architecture", text("mamba\xff")},
-      {"llama.rope.scaling.type", text("spiral")},
-      {"llama.expert_count", whole(8)},
-      {"llama.rope.dimension_count", whole(8)},
+      {"general.architecture", text("mamba\xff")}, {"llama.rope.scaling.type", text("spiral")},
+      {"prism.hadamard.version", whole(1)},        {"llama.rope.dimension_count", whole(8)},
       {"llama.rope.scaling.attn_factor", real(2)},
   };
   for (const auto& [key, value] : cases) {
@@ -98,6 +96,40 @@ TEST_F(TinyGguf, RefusesWhatItWouldOtherwiseIgnore) {
   keys = whole_keys;
   tensors["lm_head.weight"] = {{32, 8}};
   EXPECT_TRUE(is_bad("the tensor lm_head.weight, for which the model has no place"));
+}
+
+TEST_F(TinyGguf, WithExpertsIsAMixtralWhoseBanksMustBeWhole) {
+  keys["llama.expert_count"] = whole(3);
+  keys["llama.expert_used_count"] = whole(2);
+  tensors["blk.0.ffn_gate_inp.weight"] = {{32, 3}};
+  for (const std::string name : {"blk.0.ffn_gate", "blk.0.ffn_up", "blk.0.ffn_down"}) {
+    tensors.erase(name + ".weight");
+    tensors[name + "_exps.weight"] = {{32, 32, 3}, 2};
+  }
+  EXPECT_EQ(must(open()).family(), "mixtral");
+  tensors["blk.0.ffn_up_exps.weight"] = {{32, 32, 2}, 2};
+  EXPECT_TRUE(is_bad("blk.0.ffn_up_exps.weight with the shape [2, 32, 32] where [3, 32, 32] is needed"));
+  keys["llama.attention.head_count_kv"] = list(0, 2, "\1\1");
+  EXPECT_TRUE(is_bad("head_count_kv is \"a list of 2\", but must hold a count for each of 1 layers"));
+}
+
+TEST_F(TinyGguf, LeavesOutTheLayersThatPredictAhead) {
+  for (const auto& [key, value] : GgufWriter().keys) {
+    if (key.starts_with("llama.")) keys["glm4moe" + key.substr(5)] = value;
+  }
+  keys["general.architecture"] = text("glm4moe");
+  keys["glm4moe.block_count"] = keys["glm4moe.expert_count"] = whole(2);
+  keys["glm4moe.leading_dense_block_count"] = keys["glm4moe.expert_used_count"] = whole(1);
+  keys["glm4moe.nextn_predict_layers"] = whole(1);
+  tensors["blk.1.nextn.eh_proj.weight"] = tensors["blk.1.attn_q.weight"] = {{32, 32}};
+  EXPECT_NE(must(must(open()).record(8)).notes.at(0).find("multi-token prediction"), std::string::npos);
+  tensors["blk.2.attn_q.weight"] = {{32, 32}};
+  EXPECT_TRUE(is_bad("blk.2.attn_q.weight, for which the model has no place"));
+}
+
+TEST_F(TinyGguf, GptOssGoesOnPastTheEndOfItsReasoning) {
+  keys["tokenizer.ggml.tokens"] = texts({"<|end|>", "<|return|>", "<|call|>"});
+  EXPECT_EQ(must(read_generation_config(folder_.write("model.gguf", file()))).eos_tokens, (std::vector{1, 2}));
 }
 
 TEST_F(TinyGguf, ASplitModelNeedsEveryPartUnderItsName) {

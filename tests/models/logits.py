@@ -38,13 +38,14 @@ class Run:
         folders: list[Path],
         out: Path,
         disable: str = "",
-        tokens: list[int] = TOKENS,
+        tokens: list[int] | dict[Path, list[int]] = TOKENS,
         chunks: list[int] = CHUNKS,
     ) -> None:
         wrapper = [] if device == "reference" else shlex.split(os.environ.get("LANEFOLD_TEST_WRAPPER", ""))
         command = [*wrapper, str(bin_dir / "logits_driver"), device]
         for folder in folders:
-            command += [str(folder), ",".join(map(str, tokens)), ",".join(map(str, chunks)), str(out / folder.name)]
+            own = tokens[folder] if isinstance(tokens, dict) else tokens
+            command += [str(folder), ",".join(map(str, own)), ",".join(map(str, chunks)), str(out / folder.name)]
         environment = os.environ | ({"LANEFOLD_DISABLE": disable} if disable else {})
         process = subprocess.run(command, env=environment, capture_output=True, text=True)
         self.folders = folders

@@ -3,6 +3,7 @@
 #include "models/model.h"
 
 #include <random>
+#include <set>
 
 #include "checkpoint/safetensors_writer.h"
 #include "support/results.h"
@@ -10,6 +11,12 @@
 
 namespace lanefold {
 namespace {
+
+std::vector<std::string_view> trunk_of(const Program& program) {
+  std::vector<std::string_view> names;
+  for (const Op& op : program.ops(Section::trunk)) names.push_back(kind_of(op).name);
+  return names;
+}
 
 /// A llama of one layer, to be spoilt.
 class TinyLlama : public testing::Test {
@@ -60,10 +67,9 @@ TEST_F(TinyLlama, TellsItsFactsAndKeepsToItsContext) {
 
 TEST_F(TinyLlama, ALayerIsSixOpsAndTheHeadIsTheEmbedding) {
   const Program recorded = program();
-  std::vector<std::string_view> names;
-  for (const Op& op : recorded.ops(Section::trunk)) names.push_back(kind_of(op).name);
-  EXPECT_EQ(names, (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_qk_append", "paged_attention",
-                                                  "fused_linear", "fused_linear", "fused_linear"}));
+  EXPECT_EQ(trunk_of(recorded),
+            (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_qk_append", "paged_attention",
+                                           "fused_linear", "fused_linear", "fused_linear"}));
   EXPECT_EQ(std::get<Embed>(recorded.ops()[0]).table,
             std::get<FusedLinear>(recorded.ops(Section::head)[1]).projection.weight);
 }
@@ -102,7 +108,8 @@ TEST_F(TinyLlama, RefusesAnUnexplainedTensor) {
 
 TEST_F(TinyLlama, RefusesWhatItDoesNotKnow) {
   const std::pair<std::string, std::string> cases[] = {
-      {R"("model_type": "bert")", R"(model_type is "bert", but lanefold knows only bitnet, gemma3, gemma3_text, gpt2)"},
+      {R"("model_type": "bert")",
+       R"(model_type is "bert", but lanefold knows only bitnet, gemma3, gemma3_text, gemma4)"},
       {R"("hidden_act": "mish")", R"(hidden_act is "mish")"},
       {R"("rope_scaling": {"type": "spiral"})", R"(rope_scaling.type is "spiral")"},
       {R"("rope_parameters": {"rope_type": "spiral"})", R"(rope_parameters.rope_type is "spiral")"},
@@ -152,7 +159,20 @@ TEST_F(TinyLlama, AnyConfigIsEitherRefusedOrRecorded) {
                         "n_embd",
                         "n_head",
                         "n_inner",
-                        "text_config"};
+                        "text_config",
+                        "num_experts",
+                        "num_experts_per_tok",
+                        "moe_intermediate_size",
+                        "n_group",
+                        "n_groups",
+                        "num_heads",
+                        "mamba_n_heads",
+                        "mamba_expand",
+                        "linear_num_key_heads",
+                        "num_kv_shared_layers",
+                        "hybrid_override_pattern",
+                        "per_layer_config",
+                        "time_step_limit"};
   const char* values[] = {"0",
                           "1",
                           "3",
@@ -170,7 +190,7 @@ TEST_F(TinyLlama, AnyConfigIsEitherRefusedOrRecorded) {
                           R"({"type": "yarn", "factor": 1e38})",
                           R"({"type": "longrope"})"};
   std::mt19937 random(1);
-  for (int trial = 0; trial < 400; ++trial) {
+  for (int trial = 0; trial < 1000; ++trial) {
     std::string changes = formatted(R"(, "model_type": "{}")", families()[random() % families().size()].name);
     for (int i = 0; i < 3; ++i) {
       changes += formatted(R"(, "{}": {})", keys[random() % std::size(keys)], values[random() % std::size(values)]);
@@ -224,18 +244,42 @@ TEST_F(TinyLlama, AsAMultimodalGemmaItNotesTheVisionTower) {
 }
 
 TEST(Shapes, HaveThePublishedNumberOfParameters) {
-  const std::map<std::string_view, int64_t> published = {{"smollm2-135m", 134'515'008},
-                                                         {"llama-3.2-1b", 1'235'814'400},
-                                                         {"llama-3.1-8b", 8'030'261'248},
-                                                         {"qwen3-4b", 4'022'468'096},
-                                                         {"bitnet-2b", 2'412'820'480}};
+  const std::map<std::string_view, int64_t> published = {
+      {"smollm2-135m", 134'515'008}, {"llama-3.2-1b", 1'235'814'400},   {"llama-3.1-8b", 8'030'261'248},
+      {"qwen3-4b", 4'022'468'096},   {"qwen3-30b-a3b", 30'532'122'624}, {"mamba2-2.7b", 2'702'599'680},
+      {"bitnet-2b", 2'412'820'480}};
   for (const std::string_view name : shape_names()) {
     const Program program = must(must(Model::from_shape(name, "bf16")).record(8)).program;
     int64_t parameters = 0;
     for (const Weight& weight : program.weights()) {
-      if (weight.parts[0].source == WeightPart::Source::seeded) parameters += int64_t{weight.rows()} * weight.columns;
+      if (weight.name() != "rope frequencies") parameters += int64_t{weight.experts()} * weight.rows() * weight.columns;
     }
     EXPECT_EQ(parameters, published.at(name)) << name;
+  }
+}
+
+TEST(Shapes, ExpertsAreThreeOpsAndEachHasItsOwnSeed) {
+  const Program program = must(must(Model::from_shape("qwen3-30b-a3b", "Q4_K", 1)).record(8)).program;
+  ASSERT_EQ(trunk_of(program),
+            (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_qk_append", "paged_attention",
+                                           "fused_linear", "fused_linear", "route", "fused_moe"}));
+  EXPECT_FALSE(program[std::get<FusedLinear>(program.ops()[5]).projection.weight].quantized());
+  std::set<uint32_t> seeds;
+  for (const WeightId id : std::get<FusedMoe>(program.ops()[7]).operands().matrices) {
+    EXPECT_TRUE(program[id].quantized());
+    for (int expert = 0; expert < program[id].experts(); ++expert)
+      seeds.insert(program[id].expert(expert).parts[0].seed);
+  }
+  EXPECT_EQ(seeds.size(), 3U * 128);
+  EXPECT_TRUE(refused(Model::from_shape("qwen3-30b-a3b", "bitnet", 1), ErrorKind::unsupported, "an expert cannot be"));
+}
+
+TEST(Shapes, AMambaLayerIsFourOpsAndForgets) {
+  const Program program = must(must(Model::from_shape("mamba2-2.7b", "Q4_0", 1)).record(8)).program;
+  ASSERT_EQ(trunk_of(program),
+            (std::vector<std::string_view>{"embed", "fused_linear", "causal_conv", "ssm_update", "fused_linear"}));
+  for (const float rate : program[std::get<SsmUpdate>(program.ops()[3]).scan.decay.rates].read_all()) {
+    ASSERT_NEAR(rate, -1, 0.1);
   }
 }
 

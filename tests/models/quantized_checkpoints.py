@@ -168,17 +168,17 @@ RECIPES = {
 }
 
 
-def round_inputs_to_int8(model: torch.nn.Module) -> None:
+def rounded_to_int8(inputs: torch.Tensor) -> torch.Tensor:
     """As the CPU does for quantised weights: in groups of 32, each with a scale."""
+    groups = inputs.float().unflatten(-1, (-1, 32))
+    steps = groups.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
+    return ((groups / steps).round() * steps).flatten(-2).to(inputs.dtype)
 
-    def rounded(_: torch.nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
-        groups = inputs[0].float().unflatten(-1, (-1, 32))
-        steps = groups.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
-        return ((groups / steps).round() * steps).flatten(-2).to(inputs[0].dtype)
 
+def round_inputs_to_int8(model: torch.nn.Module) -> None:
     for module in model.modules():
         if isinstance(module, torch.nn.Linear | transformers.pytorch_utils.Conv1D):
-            module.register_forward_pre_hook(rounded)
+            module.register_forward_pre_hook(lambda _, inputs: rounded_to_int8(inputs[0]))
 
 
 def make(name: str, folder: Path) -> None:

@@ -5,6 +5,8 @@ To match is to be no further from f32 transformers than twice as far as transfor
 
 import json
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -76,6 +78,12 @@ def test_driver_ends_cleanly(on_device, expanded):
     """A wrapper tells of a fault by its exit code, even if the logits are right."""
     for run in (on_device, expanded):
         assert run.exit_code == 0, run.messages
+
+
+def test_the_manual_has_the_registrys_table(bin_dir):
+    table = subprocess.check_output([bin_dir / "lanefold", "families", "--markdown"], text=True)
+    page = (Path(__file__).parents[2] / "docs" / "families.md").read_text()
+    assert f"\n\n{table}\n" in page, "replace its first table with the output of `lanefold families --markdown`"
 
 
 # Faults that the comparison must notice: a case, and a tensor to fill with a number or a config key to change.

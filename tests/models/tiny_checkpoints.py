@@ -28,6 +28,8 @@ class Case:
     v5: bool = False  # keep the config that transformers 5 writes from it
     sharded: bool = False
     edit: Callable[[Tensors], Tensors] | None = None  # of the saved tensors
+    stacked: bool = False  # save under transformers 5's own names, with a layer's experts in one tensor
+    tune: Callable[[str, torch.Tensor], torch.Tensor] = lambda _, tensor: tensor  # of each random weight, by name
 
     @property
     def operand_type(self) -> torch.dtype:
@@ -173,7 +175,7 @@ CASES = {
 
 
 def model_class(case: Case) -> Any:
-    is_multimodal = case.config["model_type"] == "gemma3"
+    is_multimodal = "text_config" in case.config
     return transformers.AutoModelForImageTextToText if is_multimodal else transformers.AutoModelForCausalLM
 
 
@@ -185,21 +187,43 @@ def edit_tensors(folder: Path, edit: Callable[[Tensors], Tensors]) -> None:
 
 def write_checkpoint(case: Case, folder: Path) -> None:
     folder.mkdir()
-    config_text = json.dumps(case.config | {"torch_dtype": str(case.dtype).removeprefix("torch.")})
-    (folder / "config.json").write_text(config_text)
+    config = case.config | {"torch_dtype": str(case.dtype).removeprefix("torch.")}
+    (folder / "config.json").write_text(json.dumps(config))
+    torch.manual_seed(0)  # for the vectors that do not start neutral
     model = model_class(case).from_config(transformers.AutoConfig.from_pretrained(folder), dtype=F32)
     generator = torch.Generator().manual_seed(zlib.crc32(folder.name.encode()))
     with torch.no_grad():
-        for parameter in model.parameters():
+        buffers = [entry for entry in model.named_buffers() if entry[0].endswith(("correction_bias", "layer_scalar"))]
+        for name, parameter in [*model.named_parameters(), *buffers]:
             noise = torch.randn(parameter.shape, generator=generator)
             # A vector starts at its neutral value, 0 or 1, and stays near it.
-            parameter.copy_(parameter + 0.3 * noise if parameter.dim() == 1 else noise / parameter.shape[-1] ** 0.5)
-    model.to(case.dtype).save_pretrained(folder, max_shard_size="60KB" if case.sharded else "1GB")
+            drawn = parameter + 0.3 * noise if parameter.dim() <= 1 else noise / parameter.shape[-1] ** 0.5
+            parameter.copy_(case.tune(name, drawn))
+    shard_size = "60KB" if case.sharded else "1GB"
+    model.to(case.dtype).save_pretrained(folder, max_shard_size=shard_size, save_original_format=not case.stacked)
     assert (folder / "model.safetensors.index.json").exists() == case.sharded
     if not case.v5:
-        (folder / "config.json").write_text(config_text)
+        (folder / "config.json").write_text(json.dumps(config | {"architectures": [type(model).__name__]}))
     if case.edit:
         edit_tensors(folder, case.edit)
+
+
+def load_forward(
+    case: Case, folder: Path, dtype: torch.dtype, prepare: Callable[[Any], None] | None = None
+) -> Callable[[list[int]], torch.Tensor]:
+    """From tokens to logits."""
+    model, report = model_class(case).from_pretrained(
+        folder, dtype=dtype, attn_implementation="eager", experts_implementation="eager", output_loading_info=True
+    )
+    assert not report["missing_keys"]
+    if prepare:
+        prepare(model)
+
+    def forward(tokens: list[int]) -> torch.Tensor:
+        with torch.no_grad():
+            return model(torch.tensor([tokens]), use_cache=False).logits[0].float()
+
+    return forward
 
 
 def logits_of(
@@ -209,11 +233,4 @@ def logits_of(
     tokens: list[int] = TOKENS,
     prepare: Callable[[Any], None] | None = None,
 ) -> torch.Tensor:
-    model, report = model_class(case).from_pretrained(
-        folder, dtype=dtype, attn_implementation="eager", output_loading_info=True
-    )
-    assert not report["missing_keys"]
-    if prepare:
-        prepare(model)
-    with torch.no_grad():
-        return model(torch.tensor([tokens]), use_cache=False).logits[0].float()
+    return load_forward(case, folder, dtype, prepare)(tokens)

@@ -207,7 +207,7 @@ Status add_tensors(std::vector<TensorInfo> entries, std::span<const std::byte> f
   for (const TensorInfo& entry : entries) {
     const GgufType& type = *entry.type;
     Tensor tensor{type.name, type.plain, entry.shape, file.subspan(start + entry.offset, entry.bytes), gguf.owner};
-    if (type.unpack != nullptr && entry.shape.size() == 2) attach_codec(type, tensor);
+    if (type.unpack != nullptr && entry.shape.size() >= 2) attach_codec(type, tensor);
     if (gguf.tensors.emplace(entry.name, std::move(tensor)).second) continue;
     return fail(ErrorKind::bad_input, "{} holds two tensors called {}; convert the model again", gguf.name, entry.name);
   }

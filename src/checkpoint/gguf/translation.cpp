@@ -1,21 +1,17 @@
 #include "checkpoint/gguf/translation.h"
 
-#include <algorithm>
+#include <charconv>
 
 #include "checkpoint/gguf/settings.h"
 #include "checkpoint/known_formats.h"
+#include "checkpoint/layouts.h"
+#include "checkpoint/renaming.h"
 
 namespace lanefold {
 namespace {
 
-struct Renaming {
-  std::string_view gguf;
-  std::string_view ours;
-};
-
-/// Modules outside the layers, the layers themselves as `blk`, and modules inside one. The first that matches is taken.
-using Renamings = std::span<const Renaming>;
-
+/// Modules outside the layers, the layers themselves as `blk`, and what is inside one. unify_layout() goes on from
+/// these names to a family's own.
 constexpr Renaming kDecoderNames[] = {
     {"token_embd", "model.embed_tokens"},
     {"output_norm", "model.norm"},
@@ -34,12 +30,48 @@ constexpr Renaming kDecoderNames[] = {
     {"ffn_up", "mlp.up_proj"},
     {"ffn_sub_norm", "mlp.ffn_sub_norm"},
     {"ffn_down", "mlp.down_proj"},
+    {"post_attention_norm", "post_attention_layernorm"},
+    {"attn_sinks.weight", "self_attn.sinks"},
+    {"ffn_gate_inp", "mlp.gate"},
+    {"exp_probs_b.bias", "mlp.gate.e_score_correction_bias"},
+    {"ffn_gate_exps", "mlp.experts.gate_proj"},
+    {"ffn_up_exps", "mlp.experts.up_proj"},
+    {"ffn_gate_up_exps", "mlp.experts.gate_up_proj"},
+    {"ffn_down_exps", "mlp.experts.down_proj"},
+    {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
+    {"ffn_gate_shexp", "mlp.shared_experts.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_experts.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_experts.down_proj"},
+    {"ffn_latent_down", "mlp.fc1_latent_proj"},
+    {"ffn_latent_up", "mlp.fc2_latent_proj"},
+    {"ssm_in", "mixer.in_proj"},
+    {"ssm_conv1d", "mixer.conv1d"},
+    {"ssm_dt.bias", "mixer.dt_bias"},
+    {"ssm_a", "mixer.A_log"},
+    {"ssm_d", "mixer.D"},
+    {"ssm_norm", "mixer.norm"},
+    {"ssm_out", "mixer.out_proj"},
 };
 constexpr Renaming kPhi3Names[] = {{"attn_qkv", "self_attn.qkv_proj"}, {"ffn_up", "mlp.gate_up_proj"}};
-constexpr Renaming kGemma3Names[] = {
-    {"post_attention_norm", "post_attention_layernorm"},
+constexpr Renaming kGemmaNames[] = {
     {"ffn_norm", "pre_feedforward_layernorm"},
     {"post_ffw_norm", "post_feedforward_layernorm"},
+    {"post_ffw_norm_1", "post_feedforward_layernorm_1"},
+    {"pre_ffw_norm_2", "pre_feedforward_layernorm_2"},
+    {"post_ffw_norm_2", "post_feedforward_layernorm_2"},
+    {"ffn_gate_inp.scale", "router.scale"},
+    {"ffn_down_exps.scale", "router.per_expert_scale"},
+    {"layer_output_scale.weight", "layer_scalar"},
+    {"per_layer_token_embd", "model.embed_tokens_per_layer"},
+    {"per_layer_model_proj", "model.per_layer_model_projection"},
+    {"per_layer_proj_norm", "model.per_layer_projection_norm"},
+    {"inp_gate", "per_layer_input_gate"},
+    {"proj", "per_layer_projection"},
+    {"post_norm", "post_per_layer_input_norm"},
+};
+constexpr Renaming kDeltaNetNames[] = {
+    {"attn_qkv", "mixer.in_proj_qkv"}, {"attn_gate", "mixer.in_proj_z"}, {"attn_qkv_gate", "mixer.in_proj_qkv_z"},
+    {"ssm_beta", "mixer.in_proj_b"},   {"ssm_alpha", "mixer.in_proj_a"}, {"ssm_beta_alpha", "mixer.in_proj_b_a"},
 };
 /// These are mlx-lm's, which also has the matrices upright.
 constexpr Renaming kGpt2Names[] = {
@@ -59,35 +91,48 @@ constexpr Architecture kArchitectures[] = {
     {"bitnet", "bitnet", &Settings::read_bitnet},
     {"bitnet-25", "bitnet", &Settings::read_bitnet},
     {"bitnet-b1.58", "bitnet", &Settings::read_bitnet},
-    {"gemma3", "gemma3_text", &Settings::read_gemma3, kGemma3Names},
+    {"gemma3", "gemma3_text", &Settings::read_gemma3, kGemmaNames},
+    {"gemma4", "gemma4_text", &Settings::read_gemma4, kGemmaNames},
+    {"glm4moe", "glm4_moe", &Settings::read_glm4_moe},
+    {"gpt-oss", "gpt_oss", &Settings::read_gpt_oss},
     {"gpt2", "gpt2", &Settings::read_gpt2, kGpt2Names},
-    {"llama", "llama", &Settings::read_llama},  // Mistral too, whose window the file does not state
+    {"granite", "granitemoehybrid", &Settings::read_granite},
+    {"granitehybrid", "granitemoehybrid", &Settings::read_granite},
+    {"granitemoe", "granitemoehybrid", &Settings::read_granite},
+    {"llama", "llama", &Settings::read_llama},  // Mixtral too, and Mistral, whose window the file does not state
+    {"mamba2", "mamba2", &Settings::read_mamba2},
+    {"nemotron_h", "nemotron_h", &Settings::read_nemotron_h},
+    {"nemotron_h_moe", "nemotron_h", &Settings::read_nemotron_h},
     {"phi3", "phi3", &Settings::read_phi3, kPhi3Names},
     {"qwen2", "qwen2", &Settings::read_decoder},
     {"qwen3", "qwen3", &Settings::read_decoder},
+    {"qwen35", "qwen3_5_text", &Settings::read_qwen3_5, kDeltaNetNames},
+    {"qwen35moe", "qwen3_5_moe_text", &Settings::read_qwen3_5_moe, kDeltaNetNames},
+    {"qwen3moe", "qwen3_moe", &Settings::read_qwen3_moe},
 };
 
-/// Renames each word between dots. A name that starts with an unknown word gets a dot before it, so that no family asks
-/// for it.
-std::string our_name(std::string_view name, const Architecture& architecture) {
-  std::string ours;
-  for (size_t start = 0; start <= name.size();) {
-    const std::string_view word = name.substr(start, name.find('.', start) - start);
-    const Renaming* known = nullptr;
-    for (const Renamings names : {Renamings(kDecoderNames), architecture.own_names}) {
-      if (const auto found = std::ranges::find(names, word, &Renaming::gguf); found != names.end()) known = &*found;
-    }
-    ours += formatted("{}{}", start == 0 && known != nullptr ? "" : ".", known != nullptr ? known->ours : word);
-    start += word.size() + 1;
-  }
-  return ours;
+/// A name that starts with an unknown word gets a dot before it, so that no family asks for it.
+std::string our_name(const std::string& name, const Architecture& architecture, const Settings& settings) {
+  constexpr std::string_view kLayers = "blk.";
+  int layer = -1;
+  if (name.starts_with(kLayers)) std::from_chars(name.data() + kLayers.size(), name.data() + name.size(), layer);
+  if (settings.predicts_ahead(layer)) return "mtp." + name;
+  const std::string ours = renamed(name, architecture.own_names, kDecoderNames);
+  return ours.starts_with(name.substr(0, name.find('.')) + ".") ? "." + ours : ours;
 }
 
-/// llama.cpp's converter reorders these rows for its Llama, whose rope turns neighbours.
 bool holds_pairs(std::string_view name, const Tensor& tensor, int head_size) {
   const bool is_turned =
       name.find(".attn_q.") != std::string_view::npos || name.find(".attn_k.") != std::string_view::npos;
-  return is_turned && head_size % 2 == 0 && tensor.shape.front() % head_size == 0;
+  return is_turned && head_size > 0 && head_size % 2 == 0 && tensor.shape.front() % head_size == 0;
+}
+
+/// llama.cpp shapes these for its own ops.
+void restore_shape(std::string_view name, Tensor& tensor) {
+  std::vector<uint64_t>& shape = tensor.shape;
+  const bool is_vector = name.ends_with(".ssm_a") || name.ends_with(".ssm_d") || name.ends_with(".ssm_norm.weight");
+  if (is_vector && tensor.type && shape.size() == 2) shape = {shape[0] * shape[1]};
+  if (name.ends_with(".ffn_gate_inp_shexp.weight") && shape.size() == 1) shape = {1, shape[0]};
 }
 
 /// I2_S is bitnet.cpp's format, and only BitNet's linears are stored in it.
@@ -105,21 +150,26 @@ Result<Translation> translate_gguf(Gguf gguf) {
     return fail(ErrorKind::bad_input, "{} holds no tensors, so it is at most a vocabulary; give a whole model",
                 gguf.name);
   }
-  Settings settings(gguf, architecture.name);
-  (settings.*architecture.read)();
-  Translation result{TRY(settings.finish(architecture.model_type)),
-                     {.name = gguf.name, .norms_hold_offsets = true, .remedy = "download or convert it again"}};
-  for (auto& [name, tensor] : gguf.tensors) {
-    tensor.stored_name = name;
-    tensor.quantizes_input = is_bit_linear(name, tensor, architecture);
-    if (architecture.name == "llama" && holds_pairs(name, tensor, settings.head_size())) {
-      tensor.paired_head_size = settings.head_size();
-    }
-    const auto [place, added] = result.weights.tensors.try_emplace(our_name(name, architecture), std::move(tensor));
-    if (added) continue;
-    return fail(ErrorKind::bad_input, "{} holds both {} and {}, which mean the same; convert it again", gguf.name,
-                place->second.stored_name, name);
+  // Such a file needs its activations turned too, and nothing in its tensors shows that.
+  if (constexpr std::string_view kTurned = "prism.hadamard.version"; gguf.metadata.has(kTurned)) {
+    gguf.metadata.refuse(kTurned, "but lanefold does not run weights in a Hadamard basis", ErrorKind::unsupported);
   }
+  Settings settings(gguf, architecture.name, architecture.model_type);
+  (settings.*architecture.read)();
+  Translation result{TRY(settings.finish()),
+                     {.name = gguf.name,
+                      .tensors = std::move(gguf.tensors),
+                      .norms_hold_offsets = true,
+                      .holds_decay_rates = true,
+                      .tiles_value_heads = true,
+                      .remedy = "download or convert it again"}};
+  for (auto& [name, tensor] : result.weights.tensors) {
+    tensor.quantizes_input = is_bit_linear(name, tensor, architecture);
+    if (holds_pairs(name, tensor, settings.paired_head_size())) tensor.paired_head_size = settings.paired_head_size();
+    restore_shape(name, tensor);
+  }
+  TRY(rename_tensors(result.weights, [&](const std::string& name) { return our_name(name, architecture, settings); }));
+  TRY(unify_layout(settings.model_type(), result.weights));
   return result;
 }
 

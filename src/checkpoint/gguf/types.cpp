@@ -227,7 +227,7 @@ const GgufType* find_gguf_type(uint32_t id) {
 }
 
 void attach_codec(const GgufType& type, Tensor& tensor) {
-  tensor.codec = std::make_shared<GgufCodec>(type, tensor);
+  tensor.codec = std::make_shared<GgufCodec>(type, as_matrix(tensor));
   tensor.format = *find_format(type.name);
 }
 

@@ -20,7 +20,7 @@ struct GgufType {
 /// Null if there is none.
 const GgufType* find_gguf_type(uint32_t id);
 
-/// Gives `tensor`, which is a matrix of a quantised type, its format and its codec.
+/// Gives `tensor`, which is a matrix or a bank of a quantised type, its format and its codec.
 void attach_codec(const GgufType& type, Tensor& tensor);
 
 }  // namespace lanefold

@@ -80,6 +80,7 @@ class Masters : public Codec {
 Status gather_packed(Tensors& tensors, bool divides) {
   const Format& format = *find_format("BitNet");
   for (const Module& module : Module::all_with("weight_scale", tensors)) {
+    if (module.is_bank()) continue;
     if (!divides && module.has("bias")) {
       return refuse_format(module.weight_name(), "a packed autobitlinear, whose scale multiplies its bias too",
                            "use the model's float masters");
@@ -106,6 +107,7 @@ Status gather_masters(const Config& settings, Tensors& tensors) {
   const Format& format = *find_format("BitNet");
   for (const Module& module : Module::all_with("weight", tensors)) {
     if (!(module.path().ends_with("_proj") || module.path() == "lm_head") || is_kept(module.path())) continue;
+    if (module.is_bank()) continue;  // transformers converts only its Linear modules
     TRY(module.expect_weight(Module::kAnyFloat, "BitNet's online mode"));
     const auto codec = std::make_shared<Masters>(module.weight());
     module.become(module.rows(), module.stored_columns(), format, codec).quantizes_input = true;

@@ -46,9 +46,11 @@ void move_nans_to_scale(UnpackedRow& row) {
 }  // namespace
 
 void GroupedCodec::unpack(int row, UnpackedRow& to) const {
-  const auto& [codes, scales, offsets, matrix_scale, rows_per_scale] = stored_;
+  const auto& [codes, scales, offsets, matrix_scale, rows_per_scale, rows_per_matrix] = stored_;
   unpack_codes(as_numbers(stored_rows(codes, row)), to);
-  const std::span<const std::byte> row_scales = stored_rows(scales, row / rows_per_scale);
+  const int scales_before = row / rows_per_matrix * divide_up(rows_per_matrix, rows_per_scale);
+  const std::span<const std::byte> row_scales =
+      stored_rows(scales, scales_before + row % rows_per_matrix / rows_per_scale);
   if (scales.type) {
     widen(*scales.type, row_scales.data(), to.scales);
   } else {

@@ -15,6 +15,7 @@ class GroupedCodec : public Codec {
     std::optional<Tensor> offsets;
     std::optional<Tensor> matrix_scale;
     int rows_per_scale = 1;
+    int rows_per_matrix = 1;  // each matrix of a bank starts a new row of scales
   };
 
   explicit GroupedCodec(Stored stored) : stored_(std::move(stored)) {}

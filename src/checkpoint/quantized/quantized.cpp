@@ -19,6 +19,7 @@ Status gather(const Config& model, StoredWeights& weights) {
     weights.notes.emplace_back("quantize_activations is not followed: only the weights are in MLX's format");
   }
   if (method == "bitnet") return gather_bitnet(settings, weights.tensors);
+  if (method == "mxfp4") return gather_mxfp4(weights.tensors);
   if (method == "fp8") return gather_block_fp8(settings, weights);
   if (method.empty() && settings.has("bits")) return gather_mlx(settings, weights.tensors);
   // ModelOpt's older checkpoints say nothing in config.json.

@@ -15,6 +15,7 @@ Status gather_quantized(const Config& model, StoredWeights& weights);
 Status gather_mlx(const Config& settings, Tensors& tensors);
 Status gather_modelopt(StoredWeights& weights);
 Status gather_block_fp8(const Config& settings, StoredWeights& weights);
+Status gather_mxfp4(Tensors& tensors);
 Status gather_bitnet(const Config& settings, Tensors& tensors);
 
 }  // namespace lanefold

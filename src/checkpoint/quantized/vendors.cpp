@@ -1,4 +1,4 @@
-// NVIDIA's ModelOpt NVFP4, and the block FP8 of DeepSeek and Qwen.
+// NVIDIA's ModelOpt NVFP4, the block FP8 of DeepSeek and Qwen, and OpenAI's MXFP4 experts.
 
 #include "checkpoint/known_formats.h"
 #include "checkpoint/quantized/grouped_codec.h"
@@ -52,9 +52,33 @@ Status gather_block_fp8(const Config& settings, StoredWeights& weights) {
     GroupedCodec::Stored stored{module.weight(),
                                 TRY(module.take("weight_scale_inv", Module::kAnyFloat, blocks, format.name))};
     stored.rows_per_scale = format.scheme.group;
+    stored.rows_per_matrix = static_cast<int>(module.rows());
     module.become(module.rows(), module.stored_columns(), format, std::make_shared<GroupedCodec>(std::move(stored)));
   }
   if (!modules.empty()) drop_activation_scales(weights, "FP8");
+  return {};
+}
+
+Status gather_mxfp4(Tensors& tensors) {
+  const Format& format = *find_format("MXFP4");
+  constexpr uint64_t kGroupBytes = 16;
+  for (auto& [name, tensor] : tensors) {  // which are [experts, rows, groups, bytes]
+    std::vector<uint64_t>& shape = tensor.shape;
+    if (!tensor.stored_name.ends_with("_blocks")) continue;
+    if (shape.size() != 4 || shape[3] != kGroupBytes) {
+      return fail(ErrorKind::bad_input, "{:.200} has the shape {} where MXFP4 needs [experts, rows, groups, {}]",
+                  tensor.stored_name, shown(shape), kGroupBytes);
+    }
+    shape = {shape[0], shape[1], shape[2] * kGroupBytes};
+  }
+  for (const Module& module : Module::all_with("scales", tensors)) {
+    TRY(module.expect_weight("U8", format.name));
+    const uint64_t groups = divide_up(module.stored_columns(), kGroupBytes);
+    GroupedCodec::Stored stored{module.weight(),
+                                TRY(module.take("scales", "U8", {module.rows(), groups}, format.name))};
+    module.become(module.rows(), module.stored_columns() * 2, format,
+                  std::make_shared<GroupedCodec>(std::move(stored)));
+  }
   return {};
 }
 

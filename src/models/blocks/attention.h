@@ -38,9 +38,37 @@ BlockOutput qk_norm_attention(const BlockInput& x, const Scope& weights, const A
 BlockOutput sub_norm_attention(const BlockInput& x, const Scope& weights, const AttentionConfig& config,
                                const NormConfig& norm);
 
+/// Each is optional.
+struct HeadNorms {
+  Norm query;
+  Norm key;
+  Norm value;
+};
+
 /// For a family that stores its projections in its own way.
 /// The rows of `qkv` are the queries', the keys' and the values', in that order.
 BlockOutput attend(Recorder& recorder, const BlockInput& x, Projection qkv, const LastLinear& last,
-                   const AttentionConfig& config, Norm query_norm = {}, Norm key_norm = {});
+                   const AttentionConfig& config, const HeadNorms& norms = {});
+
+// The pieces of the above, for a family that does more between them.
+
+/// q_proj, k_proj and `values` as one, so that one launch reads them all.
+Projection load_qkv(const Scope& weights, int inputs, const AttentionConfig& config,
+                    std::string_view values = "v_proj");
+/// q_norm and k_norm.
+HeadNorms load_head_norms(const Scope& weights, const AttentionConfig& config, const NormConfig& norm);
+/// o_proj.
+LastLinear load_attention_output(const Scope& weights, int outputs, const AttentionConfig& config);
+
+/// Queries that are ready to be scored, and the cache that they are for.
+struct Queries {
+  ValueId value;
+  CacheId cache;
+};
+/// Declares a cache, and appends to it.
+Queries append_keys(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
+                    const HeadNorms& norms = {});
+ValueId read_cache(Program& program, const Queries& queries, const AttentionConfig& config, DType type,
+                   WeightId sinks = WeightId::none);
 
 }  // namespace lanefold

@@ -1,5 +1,7 @@
 #include "models/blocks/mlp.h"
 
+#include "ops/derived_weights.h"
+
 namespace lanefold {
 namespace {
 
@@ -15,9 +17,19 @@ constexpr NamedActivation kActivations[] = {
     {"relu", Activation::relu},           {"relu2", Activation::relu_squared},
 };
 
+std::pair<Projection, Projection> load_gate_and_up(const Scope& weights, int inputs, const MlpConfig& config) {
+  const int width = config.width;
+  if (const Scope merged = weights / "gate_up_proj"; merged.exists() && !config.bias) {
+    const Weight both = merged.matrix(2 * width, inputs);
+    return {Projection{weights.add(slice_rows(both, 0, width))},
+            Projection{weights.add(slice_rows(both, width, width))}};
+  }
+  return {load_projection(weights / "gate_proj", width, inputs, config.bias),
+          load_projection(weights / "up_proj", width, inputs, config.bias)};
+}
+
 BlockOutput gated_mlp_with(const BlockInput& x, const Scope& weights, const MlpConfig& config, Norm sub_norm) {
-  const Projection gate = load_projection(weights / "gate_proj", config.width, x.width, config.bias);
-  const Projection up = load_projection(weights / "up_proj", config.width, x.width, config.bias);
+  const auto [gate, up] = load_gate_and_up(weights, x.width, config);
   const Projection down = load_projection(weights / "down_proj", x.width, config.width, config.bias);
   return mlp(weights.recorder(), x, gate, config.activation, up, {down, sub_norm});
 }

@@ -14,7 +14,7 @@ struct MlpConfig {
 /// Takes transformers' names, `fallback` too.
 Activation read_activation(const Config& config, std::string_view key, std::string_view fallback);
 
-/// down_proj(activation(gate_proj(x)) * up_proj(x))
+/// down_proj(activation(gate_proj(x)) * up_proj(x)), where the file may hold the last two as one gate_up_proj.
 BlockOutput gated_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config);
 
 /// The same, with ffn_sub_norm before down_proj.

@@ -8,6 +8,7 @@ namespace lanefold {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
+constexpr std::string_view kPartialKey = "partial_rotary_factor";
 
 /// What a scheme has to go on.
 struct SchemeInput {
@@ -76,6 +77,15 @@ void per_pair(const SchemeInput& input, RopeConfig& rope) {
   rope.frequencies = stretched_by_list(input.section, "factors", rope.frequencies);
 }
 
+/// Gemma 4 spreads its pairs and their frequencies over the whole head, and leaves the slower ones still.
+void proportional(const SchemeInput& input, RopeConfig& rope) {
+  const double factor = input.section.positive("factor", 1);
+  const double share = input.section.number(kPartialKey, 0, 1, 1);
+  const auto turned = static_cast<size_t>(share * static_cast<double>(rope.frequencies.size()));
+  for (float& frequency : rope.frequencies) stretch(frequency, factor, 1);
+  std::ranges::fill(std::span(rope.frequencies).subspan(turned), 0.0F);
+}
+
 /// Each pair has a factor for short contexts and one for long ones.
 void longrope(const SchemeInput& input, RopeConfig& rope) {
   rope.long_frequencies = stretched_by_list(input.section, "long_factor", rope.frequencies);
@@ -102,7 +112,7 @@ constexpr RopeScheme kSchemes[] = {
     {"dynamic", unscaled},  // it differs only past max_position_embeddings, where no context goes
     {"llama3", llama3},     {"yarn", yarn_or_longrope},
     {"longrope", longrope}, {"su", longrope},  // its name in the first Phi-3 configs
-    {"per_pair", per_pair},
+    {"per_pair", per_pair}, {"proportional", proportional},
 };
 
 const RopeScheme& read_scheme(const Config& section) {
@@ -122,12 +132,12 @@ double read_theta(const Config& model, const Config& section, std::string_view m
 
 /// How many pairs of a head turn.
 int read_pairs(const Config& model, const Config& section, int head_size) {
-  constexpr std::string_view kKey = "partial_rotary_factor";
-  const Config& holder = section.has(kKey) ? section : model;
-  const int turned = static_cast<int>(head_size * holder.number(kKey, 0, 1, 1));
+  const Config& holder = section.has(kPartialKey) ? section : model;
+  const double share = read_scheme(section).apply == proportional ? 1 : holder.number(kPartialKey, 0, 1, 1);
+  const int turned = static_cast<int>(head_size * share);
   if (turned == 0 || turned % 2 != 0) {
     const std::string complaint = formatted("so the rope would turn {} numbers of a head, and it turns pairs", turned);
-    holder.refuse(holder.has(kKey) ? kKey : "head_dim", complaint);
+    holder.refuse(holder.has(kPartialKey) ? kPartialKey : "head_dim", complaint);
   }
   return turned / 2;
 }

@@ -32,10 +32,24 @@ BlockInput layer_norm(const Stream& x, const Scope& weights, float epsilon) {
   return {record(x.program(), op, x.program().operand_type()), x.width()};
 }
 
+Norm scaled_norm(const Weight& gain, float factor, float epsilon, const Scope& weights) {
+  return {weights.add(gain, [factor](float number) { return number * factor; }), epsilon};
+}
+
+BlockInput as_input(const Stream& x) {
+  return {record(x.program(), Slice{x.value, 0, x.width()}, x.program().operand_type()), x.width()};
+}
+
+Stream result_of(Recorder& recorder, const BlockOutput& output) {
+  return {&recorder, recorder.linear({output.value, output.last.norm, output.last.projection})};
+}
+
+Stream normed(const Stream& x, const Scope& weights, const NormConfig& config) {
+  return {x.recorder, record(x.program(), RmsNorm{x.value, load_norm(weights, x.width(), config)})};
+}
+
 Stream rms_norm(const BlockOutput& output, const Scope& weights, const NormConfig& config) {
-  Recorder& recorder = weights.recorder();
-  const Stream result{&recorder, recorder.linear({output.value, output.last.norm, output.last.projection})};
-  return {&recorder, record(result.program(), RmsNorm{result.value, load_norm(weights, result.width(), config)})};
+  return normed(result_of(weights.recorder(), output), weights, config);
 }
 
 BlockInput add_and_rms_norm(Stream& x, const Stream& other, const Scope& weights, const NormConfig& config) {

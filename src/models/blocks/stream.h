@@ -52,6 +52,15 @@ Projection load_projection(const Scope& weights, int outputs, int inputs, bool h
 BlockInput rms_norm(const Stream& x, const Scope& weights, const NormConfig& config);
 BlockInput layer_norm(const Stream& x, const Scope& weights, float epsilon);
 
+/// The norm with `gain` times `factor`.
+Norm scaled_norm(const Weight& gain, float factor, float epsilon, const Scope& weights);
+/// For a linear that has no norm before it.
+BlockInput as_input(const Stream& x);
+
+/// Records a block's last linear with nothing added.
+Stream result_of(Recorder& recorder, const BlockOutput& output);
+/// An RMS norm that is recorded by itself.
+Stream normed(const Stream& x, const Scope& weights, const NormConfig& config);
 /// For families that norm a block's result before they add it.
 Stream rms_norm(const BlockOutput& output, const Scope& weights, const NormConfig& config);
 /// `x += other`, then rms_norm(x), as one op.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "models/decoder_config.h"
+#include "models/left_out.h"
 
 namespace lanefold {
 namespace {
@@ -71,11 +72,7 @@ int record_gemma3(const Config& file, const Scope& weights) {
   // The released checkpoints keep a whole text model under `language_model`; later ones keep all parts under `model`.
   const bool released = (weights / "language_model").exists();
   const Scope parts = released ? weights : weights / "model";
-  if ((parts / "vision_tower").exists()) {
-    weights.recorder().note("the checkpoint's vision tower is not loaded, so the model takes text only");
-  }
-  (parts / "vision_tower").ignore();
-  (parts / "multi_modal_projector").ignore();
+  leave_out_tower("vision", {parts / "vision_tower", parts / "multi_modal_projector"});
 
   const Config text = file.section("text_config");
   return released ? record_gemma3_text(text, weights / "language_model")

@@ -1,7 +1,6 @@
 // Phi-3, Phi-3.5 and Phi-4: Llama with its projections merged in the file.
 
 #include "models/decoder_config.h"
-#include "ops/derived_weights.h"
 
 namespace lanefold {
 namespace {
@@ -20,14 +19,6 @@ BlockOutput merged_attention(const BlockInput& x, const Scope& weights, const At
   return attend(weights.recorder(), x, qkv, {output}, config);
 }
 
-BlockOutput merged_mlp(const BlockInput& x, const Scope& weights, const MlpConfig& config) {
-  const Weight both = (weights / "gate_up_proj").matrix(2 * config.width, x.width);
-  const Projection gate{weights.add(slice_rows(both, 0, config.width))};
-  const Projection up{weights.add(slice_rows(both, config.width, config.width))};
-  const Projection down = load_projection(weights / "down_proj", x.width, config.width);
-  return mlp(weights.recorder(), x, gate, config.activation, up, {down});
-}
-
 }  // namespace
 
 int record_phi3(const Config& file, const Scope& weights) {
@@ -38,7 +29,7 @@ int record_phi3(const Config& file, const Scope& weights) {
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += merged_attention(rms_norm(x, layer / "input_layernorm", config.norm), layer / "self_attn", heads);
-    x += merged_mlp(rms_norm(x, layer / "post_attention_layernorm", config.norm), layer / "mlp", config.mlp);
+    x += gated_mlp(rms_norm(x, layer / "post_attention_layernorm", config.norm), layer / "mlp", config.mlp);
   }
   predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
   return config.max_context;

@@ -19,14 +19,17 @@ constexpr size_t kMaxPieceBytes = 256;
 struct Words {
   std::string_view names;               // values of `pre`, each between spaces
   std::array<const char*, 5> patterns;  // each cuts what those before it left
-  bool whole_words = false;             // a word in the vocabulary is one token, and BOS is added unless said otherwise
+  bool whole_words = false;             // a word in the vocabulary is one token
+  bool adds_bos = false;                // unless the file says otherwise
 };
 
 constexpr Words kWords[] = {
-    {" llama-bpe llama3 llama-v3 falcon3 ", {kLlama3Words}, true},
-    {" tekken pixtral ", {kTekkenWords}, true},
+    {" llama-bpe llama3 llama-v3 falcon3 ", {kLlama3Words}, true, true},
+    {" tekken pixtral ", {kTekkenWords}, true, true},
+    {" glm4 ", {kLlama3Words}, true},
     {" dbrx smaug-bpe ", {kLlama3Words}},
     {" qwen2 deepseek-r1-qwen stablelm2 megrez ", {kQwen2Words}},
+    {" qwen35 ", {kQwen35Words}},
     {" gpt-4o llama4 ", {kGpt4oWords}},
     {" gpt-2 phi-2 mpt olmo jais trillion ", {kGpt2Words}},
     {" smollm starcoder refact command-r minerva-7b ", {R"(\p{N})", kGpt2Words}},
@@ -49,6 +52,17 @@ Result<const Words*> find_words(std::string_view pre) {
               "the pre-tokenizer '{:.40}' is not supported; use the model's safetensors release", pre);
 }
 
+Status add_listed_merges(const GgufVocabulary& gguf, TokenizerDescription& description) {
+  std::vector<SpelledMerge> merges;
+  for (const std::string_view both : gguf.merges) {
+    const size_t space = both.find(' ', 1);
+    if (space == std::string_view::npos) return fail(ErrorKind::bad_input, "the merge '{:.80}' is not a pair", both);
+    merges.push_back({both.substr(0, space), both.substr(space + 1)});
+  }
+  description.merges = TRY(description.vocabulary.find_merges(merges));
+  return {};
+}
+
 /// Gives whether BOS is added by default.
 Result<bool> describe_byte_level(const GgufVocabulary& gguf, TokenizerDescription& description) {
   const Words& words = *TRY(find_words(gguf.pre));
@@ -58,15 +72,16 @@ Result<bool> describe_byte_level(const GgufVocabulary& gguf, TokenizerDescriptio
   description.pre_tokenizer.emplace_back(SpellBytes{});
   description.bpe.ignore_merges = words.whole_words;
   description.decoding.spelled_bytes = true;
+  TRY(add_listed_merges(gguf, description));
+  return words.adds_bos;
+}
 
-  std::vector<SpelledMerge> merges;
-  for (const std::string_view both : gguf.merges) {
-    const size_t space = both.find(' ', 1);
-    if (space == std::string_view::npos) return fail(ErrorKind::bad_input, "the merge '{:.80}' is not a pair", both);
-    merges.push_back({both.substr(0, space), both.substr(space + 1)});
-  }
-  description.merges = TRY(description.vocabulary.find_merges(merges));
-  return words.whole_words;
+/// Gemma 4 has SentencePiece's spelling, and a list of merges.
+Status describe_merged_pieces(const GgufVocabulary& gguf, TokenizerDescription& description) {
+  description.bpe.byte_fallback = true;
+  description.normalizer.emplace_back(Replace{{" ", false}, kSpaceMarker});
+  description.decoding = {.space_marker = kSpaceMarker, .byte_fallback = true};
+  return add_listed_merges(gguf, description);
 }
 
 /// SentencePiece joins any two neighbours that make a piece, the best-scoring piece first.
@@ -119,11 +134,12 @@ Status add_tokens(const GgufVocabulary& gguf, TokenizerDescription& description)
 
 Result<TokenizerDescription> describe_gguf_vocabulary(const GgufVocabulary& gguf) {
   const bool is_byte_level = gguf.model == "gpt2";
-  if (!is_byte_level && gguf.model != "llama") {
-    return fail(ErrorKind::unsupported,
-                "the vocabulary is of the kind '{:.40}', and lanefold knows only llama and gpt2; use the model's "
-                "safetensors release",
-                gguf.model);
+  if (!is_byte_level && gguf.model != "llama" && gguf.model != "gemma4") {
+    return fail(
+        ErrorKind::unsupported,
+        "the vocabulary is of the kind '{:.40}', and lanefold knows only llama, gemma4 and gpt2; use the model's "
+        "safetensors release",
+        gguf.model);
   }
   TokenizerDescription description;
   TRY(add_tokens(gguf, description));
@@ -131,6 +147,8 @@ Result<TokenizerDescription> describe_gguf_vocabulary(const GgufVocabulary& gguf
   bool adds_bos = true;
   if (is_byte_level) {
     adds_bos = TRY(describe_byte_level(gguf, description));
+  } else if (gguf.model == "gemma4") {
+    TRY(describe_merged_pieces(gguf, description));
   } else {
     TRY(describe_sentence_pieces(gguf, description));
   }
@@ -139,7 +157,8 @@ Result<TokenizerDescription> describe_gguf_vocabulary(const GgufVocabulary& gguf
   const TokenId eos = gguf.eos.value_or(is_byte_level ? kNoToken : 2);
   description.bos_token = description.vocabulary.spelling(bos);
   description.eos_token = description.vocabulary.spelling(eos);
-  if (gguf.add_bos.value_or(adds_bos)) description.before_text = {bos};
+  // Early Gemma 4 files wrongly say that it needs none.
+  if (gguf.add_bos.value_or(adds_bos) || gguf.model == "gemma4") description.before_text = {bos};
   if (gguf.add_eos) description.after_text = {eos};
   return description;
 }

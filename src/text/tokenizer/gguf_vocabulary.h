@@ -12,8 +12,8 @@ namespace lanefold {
 struct GgufVocabulary {
   enum class Kind : uint8_t { plain, user_defined, control };
 
-  std::string model;  // llama for SentencePiece, gpt2 for byte-level BPE
-  std::string pre;    // names the patterns that cut the latter's text into words
+  std::string model;  // llama for SentencePiece, gemma4 for its pieces with merges, gpt2 for byte-level BPE
+  std::string pre;    // names the patterns that cut the last one's text into words
   std::vector<std::string_view> tokens;
   std::vector<Kind> kinds;     // one for each token
   std::vector<double> scores;  // one for each token, or none

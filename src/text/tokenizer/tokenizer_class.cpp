@@ -27,6 +27,18 @@ Status rebuild_qwen2(const Json& config, TokenizerDescription& description) {
   return {};
 }
 
+Status rebuild_qwen3_5(const Json& config, TokenizerDescription& description) {
+  TRY(rebuild_qwen2(config, description));
+  description.pre_tokenizer.front() = Split{{kQwen35Words}};
+  return {};
+}
+
+Status rebuild_gpt_neox(const Json& config, TokenizerDescription& description) {
+  TRY(rebuild_gpt2(config, description));
+  description.normalizer = {UnicodeForm::nfc};
+  return {};
+}
+
 Status rebuild_llama(const Json& config, TokenizerDescription& description) {
   const bool prefix = TRY(flag_field(config, "add_prefix_space", true));
   const PrependScheme scheme = TRY(flag_field(config, "legacy", false)) ? PrependScheme::always : PrependScheme::first;
@@ -59,6 +71,11 @@ constexpr std::array kClasses{
     TokenizerClass{"Qwen2Tokenizer", rebuild_qwen2, true,
                    R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})",
                    true},
+    TokenizerClass{"Qwen3_5Tokenizer", rebuild_qwen3_5, true,
+                   R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})"},
+    TokenizerClass{"GPTNeoXTokenizer", rebuild_gpt_neox, true,
+                   R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
+                       "pad_token": "<|padding|>"})"},
     TokenizerClass{"LlamaTokenizer", rebuild_llama, false,
                    R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"})"},
     TokenizerClass{"GemmaTokenizer", rebuild_gemma, false,
@@ -74,10 +91,21 @@ struct Registration {
 };
 
 constexpr std::array kRegistrations{
-    Registration{"gpt2", "GPT2Tokenizer"},         Registration{"gemma3", "GemmaTokenizer"},
-    Registration{"gemma3_text", "GemmaTokenizer"}, Registration{"mistral", kAsInFile.name, true},
-    Registration{"phi3", kAsInFile.name, true},    Registration{"qwen2", "Qwen2Tokenizer", true},
+    Registration{"gpt2", "GPT2Tokenizer"},
+    Registration{"gemma3", "GemmaTokenizer"},
+    Registration{"gemma3_text", "GemmaTokenizer"},
+    Registration{"mistral", kAsInFile.name, true},
+    Registration{"phi3", kAsInFile.name, true},
+    Registration{"qwen2", "Qwen2Tokenizer", true},
     Registration{"qwen3", "Qwen2Tokenizer"},
+    Registration{"qwen3_moe", "Qwen2Tokenizer"},
+    Registration{"qwen3_5", "Qwen3_5Tokenizer"},
+    Registration{"qwen3_5_text", "Qwen3_5Tokenizer"},
+    Registration{"qwen3_5_moe", "Qwen3_5Tokenizer"},
+    Registration{"mamba2", "GPTNeoXTokenizer"},
+    Registration{"mixtral", kAsInFile.name, true},
+    Registration{"glm4_moe", kAsInFile.name, true},
+    Registration{"granitemoehybrid", kAsInFile.name, true},
 };
 
 Result<std::string> class_name(const Json& model_config, const Json& tokenizer_config) {
