@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times lanefold and llama.cpp in turn on the same GGUF files, and prints the CPU table of docs/benchmarks.md.
 
-Build llama-bench with GGML_NATIVE=ON: a generic build is several times slower. The files have the shape of Llama 3.2 1B
-and random weights. They are written to a temporary folder one at a time, and the largest takes 2.5 GB.
+Build llama-bench with GGML_NATIVE=ON: a generic build is several times slower. The files have random weights. They are
+written to a temporary folder one at a time, and the largest of the default shape takes 2.5 GB.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from timing_gguf import FORMATS, LAYERS, write_gguf
+from timing_gguf import FORMATS, SHAPES, write_gguf
 
 
 class Figures(NamedTuple):
@@ -71,7 +71,9 @@ def main() -> None:
     parser.add_argument("llama_bench", type=Path, help="the path of llama.cpp's llama-bench")
     parser.add_argument("--lanefold", type=Path, default=Path(__file__).parents[1] / "build/bin/lanefold")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
-    counts = {"threads": 2, "rounds": 3, "prompt": 512, "decode": 32, "layers": LAYERS}
+    parser.add_argument("--shape", choices=SHAPES, default="llama-3.2-1b")
+    parser.add_argument("--layers", type=int, help="instead of the real model's number")
+    counts = {"threads": 2, "rounds": 3, "prompt": 512, "decode": 32}
     for name, default in counts.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
     arguments = parser.parse_args()
@@ -79,8 +81,8 @@ def main() -> None:
     for program in (peer, lanefold):
         if not program.is_file():
             parser.error(f"there is no program at {program}; build it first")
-    for name in counts:
-        if (count := getattr(arguments, name)) < 1:
+    for name in [*counts, "layers"]:
+        if (count := getattr(arguments, name)) is not None and count < 1:
             parser.error(f"--{name} is {count}; give 1 or more")
 
     print(
@@ -91,7 +93,7 @@ def main() -> None:
     for name in arguments.formats:
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / f"{name}.gguf"
-            write_gguf(model, FORMATS[name], arguments.layers)
+            write_gguf(model, FORMATS[name], arguments.layers, SHAPES[arguments.shape])
             settings = {"-m": model, "-p": arguments.prompt, "-n": arguments.decode, "-t": arguments.threads, "-r": 1}
             flags = [str(word) for setting in settings.items() for word in setting]  # both programs know these
             runs: dict[str, Callable[[], Figures]] = {

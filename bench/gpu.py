@@ -35,6 +35,8 @@ ROWS = [
     *(Row(*DECODE, "llama-3.2-1b", name) for name in ("bf16", "q4_0")),
     *(Row(*work, "qwen3-4b", name) for name in ("bf16", "q4_k") for work in (DECODE, LONG)),
     *(Row(*DECODE, "bitnet-2b", name) for name in ("bf16", "bitnet")),
+    *(Row(*work, "qwen3-30b-a3b", "q4_k") for work in (DECODE, LONG)),
+    *(Row(*work, "mamba2-2.7b", "q4_0") for work in (DECODE, LONG)),
 ]
 
 

@@ -1,4 +1,4 @@
-"""Writes a GGUF with a well-known shape, random weights and no vocabulary. It is good for timing only."""
+"""Writes a GGUF with a well-known shape and random weights. It is good for timing only."""
 
 import argparse
 import math
@@ -123,33 +123,38 @@ def mamba2_2_7b() -> Shape:
 
 SHAPES = {"llama-3.2-1b": llama_3_2_1b(), "qwen3-30b-a3b": qwen3_30b_a3b(), "mamba2-2.7b": mamba2_2_7b()}
 DEFAULT_SHAPE = SHAPES["llama-3.2-1b"]
-LAYERS = DEFAULT_SHAPE.layers
 
 
 def gguf_string(text: str) -> bytes:
-    return struct.pack("<Q", len(text)) + text.encode()
+    return struct.pack("<Q", len(text.encode())) + text.encode()
 
 
-def gguf_value(value: str | float) -> bytes:
+def gguf_value(value: str | float | list[str]) -> bytes:
     """The number of its type, and then the value."""
     match value:
         case str():
             return struct.pack("<I", 8) + gguf_string(value)
+        case list():
+            return struct.pack("<IIQ", 9, 8, len(value)) + b"".join(map(gguf_string, value))
         case int():
             return struct.pack("<II", 4, value)
         case _:
             return struct.pack("<If", 6, value)
 
 
-def gguf_header(shape: Shape, weights: Format, layers: int) -> bytes:
+def gguf_header(shape: Shape, weights: Format, layers: int, words: bool) -> bytes:
     settings = {"vocab_size": shape.vocabulary, "context_length": 131072, "block_count": layers}
     settings |= {"embedding_length": shape.hidden} | shape.settings
-    metadata: dict[str, str | float] = {
+    metadata: dict[str, str | float | list[str]] = {
         "general.architecture": shape.architecture,
         "tokenizer.ggml.model": "none",
         f"{shape.architecture}.attention.layer_norm_rms_epsilon": 1e-5,
         **{f"{shape.architecture}.{key}": value for key, value in settings.items()},
     }
+    if words:
+        tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+        tokens += [f"▁w{number}" for number in range(len(tokens), shape.vocabulary)]
+        metadata |= {"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": tokens}
     tensors = shape.tensors(layers)
     header = struct.pack("<4sIQQ", b"GGUF", 3, len(tensors), len(metadata))
     header += b"".join(gguf_string(key) + gguf_value(value) for key, value in metadata.items())
@@ -161,7 +166,7 @@ def gguf_header(shape: Shape, weights: Format, layers: int) -> bytes:
     return header.ljust(math.ceil(len(header) / 32) * 32, b"\0")
 
 
-def write_gguf(path: Path, weights: Format, layers: int | None = None, shape: Shape = DEFAULT_SHAPE) -> None:
+def write_gguf(path: Path, weights: Format, layers: int | None = None, shape: Shape = DEFAULT_SHAPE, words: bool = False) -> None:
     """Every tensor's size is a multiple of GGUF's alignment of 32 bytes."""
     layers = layers or shape.layers
     generator = random.Random(0)
@@ -170,7 +175,7 @@ def write_gguf(path: Path, weights: Format, layers: int | None = None, shape: Sh
         for stored in (weights, F32)
     }
     with path.open("wb") as file:
-        file.write(gguf_header(shape, weights, layers))
+        file.write(gguf_header(shape, weights, layers, words))
         for sizes, fill in shape.tensors(layers).values():
             if isinstance(fill, float | int):
                 file.write(struct.pack("<f", fill) * math.prod(sizes))
@@ -191,10 +196,11 @@ def main() -> None:
     parser.add_argument("format", choices=FORMATS)
     parser.add_argument("path", type=Path)
     parser.add_argument("--layers", type=int, help="instead of the real model's number")
+    parser.add_argument("--words", action="store_true", help="add a made-up vocabulary, which llama-server needs")
     arguments = parser.parse_args()
     if arguments.layers is not None and arguments.layers < 1:
         parser.error(f"--layers is {arguments.layers}; give 1 or more")
-    write_gguf(arguments.path, FORMATS[arguments.format], arguments.layers, SHAPES[arguments.shape])
+    write_gguf(arguments.path, FORMATS[arguments.format], arguments.layers, SHAPES[arguments.shape], arguments.words)
 
 
 if __name__ == "__main__":

@@ -65,6 +65,8 @@ void add_ragged_steps(Case& c, Random& random, int context) {
   step({{4, 1}, {0, context < 300 ? 70 : 21}, {5, 2}, {2, 1}});  // a chunk that crosses into another span
 }
 
+bool may_refuse(int head_size, DType type) { return head_size % 8 != 0 || (head_size > 256 && type != DType::bf16); }
+
 struct AttentionShape {
   int head_size = 0;
   int kv_heads = 1;
@@ -81,7 +83,7 @@ Case attention_case(DType type, const AttentionShape& shape, bool partial = fals
       formatted("{} heads of {} in groups of {}, context {}, window {}, soft cap {}{}", shape.kv_heads, shape.head_size,
                 shape.group, shape.context, shape.window, shape.soft_cap, shape.sinks ? ", sinks" : ""),
       Program(type)};
-  c.may_be_refused = shape.head_size % 8 != 0;
+  c.may_be_refused = may_refuse(shape.head_size, type);
   add_ragged_steps(c, random, shape.context);
   Program& program = c.program;
   const Cache cache{shape.kv_heads, shape.head_size};
@@ -132,6 +134,7 @@ struct RopeShape {
   float scale = 1;
   bool query_norm = false;
   bool key_norm = false;
+  bool value_norm = false;
   int context = 700;
 };
 
@@ -141,7 +144,7 @@ Case start_rope_case(std::string_view op, DType type, const RopeShape& shape) {
                    shape.kv_heads, shape.head_size, shape.group, shape.pairs, shape.paired ? "adjacent" : "split",
                    shape.scale, shape.query_norm, shape.key_norm, shape.context),
          Program(type), std::vector<Batch>(2)};
-  c.may_be_refused = shape.head_size % 8 != 0;
+  c.may_be_refused = may_refuse(shape.head_size, type);
   const int chunk = shape.context == kLongestContext ? 2 : 33;
   Pool pool(random, 12);
   pool.skip(0, shape.context - chunk - 1);
@@ -181,6 +184,7 @@ Case fused_rope_case(DType type, const RopeShape& shape) {
                        .cache = program.add(Cache{shape.kv_heads, shape.head_size})};
   if (shape.query_norm) op.query_norm = add_norm(program, random, shape.head_size, shape.paired ? 1 : 0);
   if (shape.key_norm) op.key_norm = add_norm(program, random, shape.head_size, shape.paired ? 1 : 0);
+  if (shape.value_norm) op.value_norm = add_norm(program, random, shape.head_size);
   record(program, op);
   record_cache_probe(c, random, op.cache, divide_up(shape.head_size, 32 * shape.kv_heads));
   return c;
@@ -204,6 +208,8 @@ Cases rope_cases(DType type) {
       {.head_size = 256, .group = 2, .pairs = 100, .paired = true, .scale = 0.8F, .query_norm = true, .key_norm = true},
       {.head_size = 24, .kv_heads = 5, .query_norm = true},
       {.head_size = 72, .kv_heads = 2},
+      {.head_size = 40, .kv_heads = 2, .pairs = 20, .value_norm = true},
+      {.head_size = 512, .group = 2, .pairs = 256, .key_norm = true, .value_norm = true},
       {.head_size = 64, .group = 2, .pairs = 32, .context = kLongestContext},
       {.head_size = 24, .pairs = 12, .paired = true, .context = kLongestContext},
       {.head_size = 13, .kv_heads = 2, .pairs = 5, .key_norm = true},
@@ -225,6 +231,7 @@ Cases attention_cases(DType type) {
       {.head_size = 256, .kv_heads = 1, .group = 2, .context = 245, .window = 131, .soft_cap = 30},
       {.head_size = 24, .kv_heads = 2, .group = 19, .context = 245, .window = 7},
       {.head_size = 13, .kv_heads = 2, .group = 2, .context = 245},
+      {.head_size = 488, .kv_heads = 1, .group = 2, .context = 245},
   };
   Cases cases;
   for (const AttentionShape& shape : shapes) cases.push_back(attention_case(type, shape));

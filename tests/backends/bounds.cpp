@@ -53,6 +53,39 @@ Errors errors_of(Reference& reference, const Activate& op, ValueId out) {
   return errors;
 }
 
+Errors errors_of(Reference& reference, const Scale& op, ValueId /*out*/) {
+  return relative_errors(reference.all(op.in), 0x1p-23 * std::abs(reference.vector(op.factor).front()));
+}
+
+Errors errors_of(Reference& reference, const GroupNorm& op, ValueId out) {
+  const double gate = given(op.gate.value) ? largest(reference.all(op.gate.value)) : 0;
+  return relative_errors(reference.all(out), sum_error(op.size) + kFunctionError * gate);
+}
+
+Errors errors_of(Reference& reference, const Route& op, ValueId out) {
+  if (out == op.choices) return {};
+  const double share =
+      sum_error(reference.program()[op.logits].width) + kFunctionError * largest(reference.all(op.logits));
+  return relative_errors(reference.all(out), share);
+}
+
+/// The terms of a sum over past tokens are not kept, so its error is taken against the step's largest output.
+Errors errors_over_time(Reference& reference, ValueId out, int terms) {
+  const double share = kFunctionError + sum_error(terms + reference.batch().context());
+  return Errors(reference.all(out).size(), share * largest(reference.all(out)));
+}
+
+Errors errors_of(Reference& reference, const CausalConv& op, ValueId out) {
+  return errors_over_time(reference, out, op.taps);
+}
+Errors errors_of(Reference& reference, const SsmScan& op, ValueId out) {
+  return errors_over_time(reference, out, op.state_size);
+}
+Errors errors_of(Reference& reference, const SsmUpdate& op, ValueId out) { return errors_of(reference, op.scan, out); }
+Errors errors_of(Reference& reference, const GatedDeltaRule& op, ValueId out) {
+  return errors_over_time(reference, out, op.key_size);
+}
+
 Errors errors_of(Reference& reference, const SoftCap& op, ValueId out) {
   return Errors(reference.all(out).size(), kFunctionError * op.cap);
 }
@@ -155,6 +188,9 @@ Softmax attend(Reference& reference, ValueId queries, const Scoring& scoring, in
     softmax.values.push_back(std::span(slot.values).subspan(offset, size));
   }
   softmax.weight_error = score_error + kFunctionError * scoring.soft_cap + spacing(type, 1) / 2;
+  if (rotated && given(std::get<FusedRopeQkAppend>(program.ops().front()).value_norm.weight)) {
+    softmax.weight_error += spacing(type, 1) / 2;  // and so may values that were normed
+  }
   return softmax;
 }
 
@@ -283,6 +319,75 @@ std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& /*arithm
   std::vector<Inexact> numbers = multiplicands(reference, BitLinear{{.in = op.in}}, true);
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i].value = reference.all(out)[i];
   return numbers;
+}
+
+/// `x` has one input for each row, or for each choice.
+std::vector<Inexact> expert_products(Reference& reference, const Arithmetic& arithmetic, const ExpertLinear& op,
+                                     const std::vector<Inexact>& x) {
+  const Weight& bank = reference.program()[op.projection.weight];
+  const std::span<const double> choices = reference.all(op.choices);
+  const size_t sharers = choices.size() * bank.columns / x.size();
+  const double limit = op.gating.limit;
+  std::vector<Inexact> numbers(choices.size() * bank.rows());
+  for (int expert = 0; expert < bank.experts(); ++expert) {
+    std::vector<size_t> pairs;
+    std::vector<Inexact> inputs;
+    for (size_t pair = 0; pair < choices.size(); ++pair) {
+      if (choices[pair] != expert) continue;
+      pairs.push_back(pair);
+      std::copy_n(&x[pair / sharers * bank.columns], bank.columns, std::back_inserter(inputs));
+    }
+    if (pairs.empty()) continue;
+    const auto project = [&](const Projection& projection) {
+      return projected(reference, arithmetic, projection, inputs, false, expert);
+    };
+    const std::vector<Inexact> gates = project(op.projection);
+    const std::vector<Inexact> ups = given(op.up.weight) ? project(op.up) : std::vector<Inexact>();
+    for (size_t i = 0; i < gates.size(); ++i) {
+      Inexact up{1};
+      if (!ups.empty())
+        up = {std::clamp(ups[i].value, -limit, limit) + op.gating.up_offset,
+              ups[i].error + 0x1p-23 * op.gating.up_offset};
+      numbers[pairs[i / bank.rows()] * bank.rows() + i % bank.rows()] =
+          gated(op.gating.activation, {std::min(gates[i].value, limit), gates[i].error}, up);
+    }
+  }
+  return numbers;
+}
+
+std::vector<Inexact> combined(Reference& reference, const CombineExperts& op, const std::vector<Inexact>& parts) {
+  const std::span<const double> shares = reference.all(op.shares);
+  const size_t width = reference.program()[op.out].width;
+  const size_t chosen = reference.program()[op.shares].width;
+  std::vector<Inexact> sums(reference.all(op.out).size());
+  for (size_t i = 0; given(op.residual) && i < sums.size(); ++i) sums[i].value = reference.all(op.residual)[i];
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const double share = shares[i / width];
+    Inexact& sum = sums[i / width / chosen * width + i % width];
+    sum.value += share * parts[i].value;
+    sum.error += std::abs(share) * (parts[i].error + sum_error(chosen) * std::abs(parts[i].value));
+  }
+  return sums;
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const ExpertLinear& op,
+                                ValueId /*out*/) {
+  return expert_products(reference, arithmetic, op, multiplicands(reference, FusedLinear{op.in}));
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& /*arithmetic*/, const CombineExperts& op,
+                                ValueId /*out*/) {
+  std::vector<Inexact> parts;
+  for (const double part : reference.all(op.in)) parts.push_back({part});
+  return combined(reference, op, parts);
+}
+
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const FusedMoe& op, ValueId out) {
+  std::vector<Inexact> hidden =
+      expert_products(reference, arithmetic, op.first(), multiplicands(reference, FusedLinear{op.in, op.norm}));
+  for (Inexact& x : hidden) x = rounded(x, reference.program().operand_type());
+  return combined(reference, {.shares = op.shares, .residual = op.residual, .out = out},
+                  expert_products(reference, arithmetic, op.second(), hidden));
 }
 
 std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const Embed& op, ValueId out) {

@@ -37,6 +37,10 @@ Cases bitlinear_cases(DType type);
 Cases rope_cases(DType type);
 Cases attention_cases(DType type);
 Cases attention_part_cases(DType type);
+Cases route_cases(DType type);
+Cases expert_cases(DType type);
+Cases expert_format_cases(DType type);
+Cases recurrent_cases(DType type);
 Cases sampler_cases(DType type);
 
 inline std::vector<Batch> plain_steps(Random& random, std::span<const int> row_counts, int vocabulary = 1) {

@@ -92,7 +92,7 @@ TEST_P(Draws, FollowTheExactProbabilities) {
   }
 }
 
-TEST_P(Draws, LogitsThatAreNotNumbersAreAnError) {
+TEST_P(Draws, LogitsThatAreNotNumbersShowInTheLogprob) {
   Program program(DType::f16);
   const ValueId input = program.input(kVocabulary);
   record_sampler(program, record(program, SelectRows{input}));
@@ -105,11 +105,35 @@ TEST_P(Draws, LogitsThatAreNotNumbersAreAnError) {
       std::vector<float> numbers = random.numbers(kVocabulary);
       std::fill_n(numbers.rbegin(), count, bad);
       must(plan->write(input, numbers));
-      EXPECT_TRUE(refused(plan->run(batch), ErrorKind::bad_input, "not numbers")) << count << " of " << bad;
+      EXPECT_TRUE(std::isnan(must(plan->run(batch)).at(0).logprob)) << count << " of " << bad;
     }
   }
   must(plan->write(input, random.numbers(kVocabulary)));
-  EXPECT_TRUE(plan->run(batch)) << "the plan must outlive the error";
+  EXPECT_LT(must(plan->run(batch)).at(0).logprob, 0) << "the plan must outlive them";
+}
+
+TEST_P(Draws, AlternativesAreTheLikeliestTokensWhateverIsDrawn) {
+  Program program(DType::f16);
+  const ValueId input = program.input(kVocabulary);
+  record_sampler(program, record(program, SelectRows{input}));
+  Random random(2);
+  Batch batch = plain_batch(random, 2);
+  batch.add_output(0, {});
+  batch.add_output(1, {.temperature = 5}, std::array{Adjustment{.token = 7, .bias = -INFINITY}});
+  batch.alternatives.back() = 3;
+  const auto plan = must(Plan::load(must(bind_program(program, target(), limits_for({&batch, 1})))));
+  std::vector<float> logits(size_t{2} * kVocabulary);
+  logits[kVocabulary + 7] = 2;
+  logits[kVocabulary + 4] = 1;
+  must(plan->write(input, logits));
+  const std::vector<Choice> choices = must(plan->run(batch));
+  EXPECT_TRUE(choices[0].alternatives.empty());
+  const double normaliser = std::log(std::exp(2.0) + std::exp(1.0) + kVocabulary - 2);
+  ASSERT_EQ(choices[1].alternatives.size(), 3);
+  for (int place = 0; place < 3; ++place) {
+    EXPECT_EQ(choices[1].alternatives[place].token, (std::array{7, 4, 0}[place]));
+    EXPECT_NEAR(choices[1].alternatives[place].logprob, 2 - place - normaliser, 1e-5);
+  }
 }
 
 }  // namespace

@@ -76,6 +76,12 @@ Weight random_matrix(Random& random, int rows, int columns, std::span<const Stor
   return weight;
 }
 
+Weight random_bank(Random& random, int experts, int rows, int columns, const Storage& storage) {
+  std::vector<WeightPart> parts(experts);
+  for (WeightPart& part : parts) part = random_part(random, rows, columns, storage);
+  return Weight::bank(std::move(parts), columns);
+}
+
 WeightId add_matrix(Program& program, Random& random, int rows, int columns) {
   return program.add(random_matrix(random, rows, columns, std::array{Storage{program.operand_type()}}));
 }
@@ -94,6 +100,12 @@ WeightId add_frequencies(Program& program, int count) {
   return program.add(Weight::from_numbers("frequencies", std::move(frequencies)));
 }
 
+Decay add_decay(Program& program, Random& random, Columns steps, int heads) {
+  std::vector<float> rates(heads);
+  for (int head = 0; head < heads; ++head) rates[head] = -std::pow(0.2F, static_cast<float>(head % 4)) / 2;
+  return {steps, add_vector(program, random, heads), program.add(Weight::from_numbers("rates", std::move(rates)))};
+}
+
 Batch plain_batch(Random& random, int rows, int vocabulary, int end) {
   end = std::max(end, rows);
   Batch batch;
@@ -110,7 +122,9 @@ Limits limits_for(std::span<const Batch> batches) {
     raise(limits.outputs, batch.outputs.size());
     raise(limits.context, batch.context());
     raise(limits.pages, std::ranges::max(batch.pages) + 1);
+    raise(limits.slots, std::ranges::max(batch.rows, {}, &Row::state_slot).state_slot + 1);
     raise(limits.adjustments, batch.adjustments.size());
+    limits.masks |= !batch.masks.empty();
   }
   return limits;
 }

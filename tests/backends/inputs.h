@@ -13,8 +13,9 @@
 namespace lanefold {
 
 constexpr std::array kOperandTypes{DType::f16, DType::bf16};
-constexpr std::array kActivations{Activation::none,     Activation::silu, Activation::gelu_tanh,
-                                  Activation::gelu_erf, Activation::relu, Activation::relu_squared};
+constexpr std::array kActivations{Activation::none,     Activation::silu,      Activation::gelu_tanh,
+                                  Activation::gelu_erf, Activation::relu,      Activation::relu_squared,
+                                  Activation::sigmoid,  Activation::quick_gelu};
 
 class Random {
  public:
@@ -45,10 +46,13 @@ struct Storage {
 /// A matrix with one part for each storage, scaled to keep its outputs near 1. Unless they are seeded or quantised,
 /// its numbers are exact in both f16 and bf16, so it does not matter whether a back end rounds them.
 Weight random_matrix(Random& random, int rows, int columns, std::span<const Storage> storages);
+Weight random_bank(Random& random, int experts, int rows, int columns, const Storage& storage);
 WeightId add_matrix(Program& program, Random& random, int rows, int columns);
 WeightId add_vector(Program& program, Random& random, int size, float mean = 0);
 Norm add_norm(Program& program, Random& random, int size, float offset = 0);
 WeightId add_frequencies(Program& program, int count);
+/// Its heads forget over spans from a few tokens to hundreds.
+Decay add_decay(Program& program, Random& random, Columns steps, int heads);
 
 /// One sequence of random tokens that ends just before position `end`, or starts at 0. Its pages are all page 0, which
 /// suits a program with no cache.

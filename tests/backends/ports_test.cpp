@@ -10,10 +10,10 @@ namespace {
 
 using Family = Cases (*)(DType);
 
-/// Attention is slow to simulate, so there the two operand types take its shapes in turn.
+/// Attention and experts are slow to simulate, so there the two operand types take the shapes in turn.
 Cases cases_for(const Target& target, Family family, DType type) {
   Cases cases = family(type);
-  if (family != attention_cases || !is_simulated(target)) return cases;
+  if ((family != attention_cases && family != expert_format_cases) || !is_simulated(target)) return cases;
   Cases share;
   for (size_t i = type == DType::f16 ? 0 : 1; i < cases.size(); i += 2) share.push_back(std::move(cases[i]));
   return share;
@@ -38,6 +38,10 @@ TEST_P(Ports, BitLinear) { check_family(target(), bitlinear_cases); }
 TEST_P(Ports, Rope) { check_family(target(), rope_cases); }
 TEST_P(Ports, Attention) { check_family(target(), attention_cases); }
 TEST_P(Ports, AttentionParts) { check_family(target(), attention_part_cases); }
+TEST_P(Ports, Routing) { check_family(target(), route_cases); }
+TEST_P(Ports, Experts) { check_family(target(), expert_cases); }
+TEST_P(Ports, ExpertFormats) { check_family(target(), expert_format_cases); }
+TEST_P(Ports, Recurrent) { check_family(target(), recurrent_cases); }
 TEST_P(Ports, Samplers) { check_family(target(), sampler_cases); }
 
 /// The ports that the tests above run.
@@ -46,7 +50,7 @@ std::set<const Port*> exercised_ports(const Target& target, DType type) {
   for (const Family family :
        {row_cases, elementwise_cases, norm_cases, linear_shape_cases, linear_fusion_cases, linear_weight_cases,
         quantized_format_cases, quantized_shape_cases, quantized_mixture_cases, bitlinear_cases, rope_cases,
-        attention_cases, attention_part_cases, sampler_cases}) {
+        attention_cases, attention_part_cases, route_cases, expert_cases, recurrent_cases, sampler_cases}) {
     for (const Case& c : cases_for(target, family, type)) {
       walk_bindings(target, c, [&](const Binding& binding, const std::vector<bool>& /*fresh*/) {
         for (const Batch& step : std::span(c.steps).subspan(c.filling_steps)) {

@@ -9,12 +9,6 @@ namespace {
 /// A few f32 operations.
 constexpr double kStepsError = 0x1p-21;
 
-/// A number that lies within its error of a tie may be rounded either way.
-Inexact rounded(Inexact x, DType type) {
-  const auto round = [&](double number) { return round_to(type, static_cast<float>(number)); };
-  return {round(x.value), round(x.value + x.error) - round(x.value - x.error)};
-}
-
 /// To whole multiples of 1/127 of the largest magnitude, or of `least`. Exact numbers give exact multiples.
 /// With `pairs`, the sum of each two numbers counts as a magnitude too.
 void quantize(std::span<Inexact> group, double least, bool pairs = false) {
@@ -78,8 +72,8 @@ void append_factors(const UnpackedRow& row, bool integer_dots, DType operand_typ
   }
 }
 
-std::vector<Factor> factors_of(const Program& program, const Arithmetic& arithmetic, WeightId id) {
-  const Weight& weight = program[id];
+std::vector<Factor> factors_of(const Program& program, const Arithmetic& arithmetic, WeightId id, int expert = 0) {
+  const Weight weight = program[id].expert(expert);
   const Arithmetic::Matrix matrix = arithmetic.matrices[index_of(id)];
   std::vector<Factor> factors;
   if (!matrix.keeps_codes) {
@@ -113,6 +107,11 @@ std::vector<Inexact> quantized_for(const Scheme& scheme, size_t width, std::vect
 // instructions truncate.
 double sum_error(size_t terms) { return (std::sqrt(static_cast<double>(terms)) + 8) * 0x1p-23; }
 
+Inexact rounded(Inexact x, DType type) {
+  const auto round = [&](double number) { return round_to(type, static_cast<float>(number)); };
+  return {round(x.value), round(x.value + x.error) - round(x.value - x.error)};
+}
+
 Arithmetic::Arithmetic(const Binding& binding) : integer_dots(binding.target.device.kind == BackendKind::cpu) {
   const auto is_bitlinear = [](const Stage& stage) { return std::holds_alternative<BitLinear>(stage.op); };
   rounds_quotients = !integer_dots || std::ranges::none_of(binding.schedules.front().stages, is_bitlinear);
@@ -139,13 +138,14 @@ std::vector<Inexact> multiplicands(Reference& reference, const BitLinear& op, bo
 }
 
 std::vector<Inexact> projected(Reference& reference, const Arithmetic& arithmetic, const Projection& projection,
-                               const std::vector<Inexact>& x, bool quantized_already) {
+                               const std::vector<Inexact>& x, bool quantized_already, int expert) {
   const Weight& weight = reference.program()[projection.weight];
   const auto inputs = static_cast<size_t>(weight.columns);
   const auto outputs = static_cast<size_t>(weight.rows());
-  const std::vector<Factor> factors = factors_of(reference.program(), arithmetic, projection.weight);
-  const std::vector<float> bias =
-      given(projection.bias) ? reference.vector(projection.bias) : std::vector<float>(outputs);
+  const std::vector<Factor> factors = factors_of(reference.program(), arithmetic, projection.weight, expert);
+  const std::vector<float> biases =
+      given(projection.bias) ? reference.vector(projection.bias) : std::vector<float>(weight.experts() * outputs);
+  const float* bias = &biases[expert * outputs];
   const double share = sum_error(inputs);
   std::vector<Inexact> sums(x.size() / inputs * outputs);
   size_t first = 0;

@@ -41,9 +41,12 @@ struct Arithmetic {
 std::vector<Inexact> multiplicands(Reference& reference, const FusedLinear& op);
 std::vector<Inexact> multiplicands(Reference& reference, const BitLinear& op, bool rounds_quotients);
 
+/// A number that lies within its error of a tie may be rounded either way.
+Inexact rounded(Inexact x, DType type);
+
 /// Integer dots quantise `x` first, unless a BitLinear has.
 std::vector<Inexact> projected(Reference& reference, const Arithmetic& arithmetic, const Projection& projection,
-                               const std::vector<Inexact>& x, bool quantized_already);
+                               const std::vector<Inexact>& x, bool quantized_already, int expert = 0);
 
 /// A port may give an entry's exact value, or the value that it multiplies by.
 std::vector<Inexact> embedded(Reference& reference, const Arithmetic& arithmetic, const Embed& op);

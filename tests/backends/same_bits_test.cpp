@@ -86,9 +86,9 @@ void expect_batches_agree(const Target& target, const Transformer& model, int lo
       << "prompts beside decodes";
 }
 
-/// Each linear and attention port, and each of their ops, which takes away all its ports.
+/// Each linear, expert and attention port, and each of their ops, which takes away all its ports.
 std::set<std::string_view> replaceable_names(const BackendTable& table) {
-  std::set<std::string_view> names{FusedLinear::kName, PagedAttention::kName};
+  std::set<std::string_view> names{FusedLinear::kName, PagedAttention::kName, FusedMoe::kName, SsmUpdate::kName};
   for (const Port& port : table.ports) {
     if (port.op.ends_with(Linear::kName) || port.op.starts_with(PagedAttention::kName)) names.insert(port.name);
   }
@@ -176,9 +176,28 @@ TEST_P(SameBits, InAQuantizedModel) {
   expect_ports_agree(target(), nested, {{simulated() ? 22 : 140}, {1, 3, 18, 118}});
 }
 
+// Run one after another, the sequences all have the same slot, which must carry nothing over.
+TEST_P(SameBits, InAHybridModel) {
+  const Transformer plain(
+      DType::bf16, {.hidden = 72, .head_size = 16, .query_heads = 2, .mlp = 40, .vocabulary = 35, .hybrid = true});
+  const Transformer quantized(
+      DType::f16,
+      {.hidden = 288, .head_size = 16, .query_heads = 2, .mlp = 160, .vocabulary = 35, .scheme = kQ4, .hybrid = true});
+  for (const Transformer* model : {&plain, &quantized}) {
+    const std::vector<int> lengths{simulated() ? 70 : 600, 9, 5, 2};
+    const Outcome alone = serve(target(), *model, {lengths, {lengths.front()}, false});
+    EXPECT_TRUE(same_bits(alone, serve(target(), *model, {lengths, {1, 7, 1, 3, 21}})));
+    if (simulated()) continue;
+    expect_chunks_agree(target(), *model, kPrompt, std::array{1, 3, 7, 16, 40, 130});
+    expect_batches_agree(target(), *model, 40);
+    expect_ports_agree(target(), *model, uneven_chunks(kPrompt));
+  }
+  if (simulated()) expect_ports_agree(target(), quantized, {{6}, {1, 3, 2}});
+}
+
 TEST_P(SameBits, AcrossThreadCounts) {
   if (target().device.kind != BackendKind::cpu) GTEST_SKIP() << "a GPU's count of units is not ours to choose";
-  for (const TransformerShape& shape : {TransformerShape{.samples = true}, kWide}) {
+  for (const TransformerShape& shape : {TransformerShape{.samples = true}, kWide, TransformerShape{.hybrid = true}}) {
     const Transformer model(DType::f16, shape);
     Target threaded = target();
     threaded.device.units = 1;
@@ -209,19 +228,23 @@ TEST_P(SameBits, AtTheSizeOfARealModel) {
   if (!real_gpu()) GTEST_SKIP() << "only a real GPU runs this in seconds";
   constexpr int kLength = 1500;
   constexpr int kStride = 7;
-  const Transformer model(DType::bf16, {.hidden = 2048,
+  const Transformer dense(DType::bf16, {.hidden = 2048,
                                         .head_size = 128,
                                         .kv_heads = 4,
                                         .query_heads = 16,
                                         .mlp = 5632,
                                         .vocabulary = 128256,
                                         .samples = true});
+  const Transformer hybrid(
+      DType::f16, {.hidden = 2048, .head_size = 128, .query_heads = 16, .mlp = 768, .scheme = kQ4K, .hybrid = true});
   Serving uneven = uneven_chunks(kLength);
   uneven.output_stride = kStride;
-  expect_chunks_agree(target(), model, kLength, std::array{1, 7, 40, 512}, kStride);
-  expect_batches_agree(target(), model, kLength, 3 * kStride);
-  expect_ports_agree(target(), model, uneven);
-  expect_features_agree(target(), model, uneven);
+  for (const Transformer* model : {&dense, &hybrid}) {
+    expect_chunks_agree(target(), *model, kLength, std::array{1, 7, 40, 512}, kStride);
+    expect_batches_agree(target(), *model, kLength, 3 * kStride);
+    expect_ports_agree(target(), *model, uneven);
+    expect_features_agree(target(), *model, uneven);
+  }
 }
 
 }  // namespace

@@ -55,6 +55,16 @@ std::vector<Adjustment> random_adjustments(Random& random, int vocabulary, int c
   return adjustments;
 }
 
+/// For the batch's last output. It allows at least one token that no bias forbids.
+std::vector<uint32_t> random_mask(Random& random, const Batch& batch, int vocabulary) {
+  std::vector<uint32_t> mask(divide_up(vocabulary, kMaskWordTokens));
+  for (uint32_t& word : mask) word = random.bits();
+  const Output& output = batch.outputs.back();
+  const TokenId allowed = output.adjustment_count > 0 ? batch.adjustments[output.first_adjustment].token : 0;
+  mask[allowed / kMaskWordTokens] |= 1U << allowed % kMaskWordTokens;
+  return mask;
+}
+
 /// Outputs name the rows in reverse, so that the noise's position must come from the right one.
 Batch sampling_step(Random& random, std::span<const Sampling> settings, int vocabulary, bool adjusts) {
   const auto rows = static_cast<int>(settings.size());
@@ -66,6 +76,7 @@ Batch sampling_step(Random& random, std::span<const Sampling> settings, int voca
     const int adjusted = adjusts ? std::array{1100, 0, 1, 7}[i % 4] : 0;
     batch.add_output(rows - 1 - i, sampling, random_adjustments(random, vocabulary, adjusted),
                      i % 2 == 0 ? -1 : random.below(vocabulary));
+    if (adjusts && i % 3 != 1) batch.add_mask(random_mask(random, batch, vocabulary));
   }
   return batch;
 }

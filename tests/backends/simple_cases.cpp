@@ -66,6 +66,11 @@ Cases elementwise_cases(DType type) {
   add_cases(cases, "add", type, [](Case& c, Random& /*random*/, int width, DType out) {
     record(c.program, Add{c.program.input(width), c.program.input(width)}, out);
   });
+  add_cases(cases, "scale", type, [](Case& c, Random& random, int width, DType out) {
+    for (const ValueId addend : {ValueId::none, c.program.input(width)}) {
+      record(c.program, Scale{c.program.input(width), add_vector(c.program, random, 1, 2), addend}, out);
+    }
+  });
   add_cases(cases, "activations", type, [](Case& c, Random& /*random*/, int width, DType out) {
     const ValueId in = c.program.input(width);
     const ValueId up = c.program.input(width);
@@ -90,6 +95,12 @@ Cases norm_cases(DType type) {
   add_cases(cases, "rms_norm", type, [](Case& c, Random& random, int width, DType out) {
     record(c.program, RmsNorm{c.program.input(width), add_norm(c.program, random, width)}, out);
     record(c.program, RmsNorm{c.program.input(3 * width), add_norm(c.program, random, width, 1)}, out);
+  });
+  add_cases(cases, "group_norm", type, [](Case& c, Random& random, int width, DType out) {
+    const ValueId in = c.program.input(2 * width);
+    record(c.program, GroupNorm{in, width, add_norm(c.program, random, 2 * width, 1)}, out);
+    record(c.program, GroupNorm{in, width, add_norm(c.program, random, width), {c.program.input(2 * width + 5), 3}},
+           out);
   });
   add_cases(cases, "layer_norm", type, [](Case& c, Random& random, int width, DType out) {
     const ValueId in = c.program.input(width);

@@ -13,7 +13,7 @@ class Recorder {
  public:
   Recorder(Program& program, const TransformerShape& shape) : program_(program), shape_(shape) {}
 
-  Projection projection(int outputs, int inputs, bool bias = false) {
+  WeightPart matrix(int outputs, int inputs) {
     WeightPart part{.name = "matrix",
                     .source = WeightPart::Source::seeded,
                     .type = program_.operand_type(),
@@ -21,7 +21,14 @@ class Recorder {
                     .seed = random_.bits(),
                     .deviation = 1 / std::sqrt(static_cast<float>(inputs))};
     if (shape_.scheme) part.format = format_with(*shape_.scheme);
-    return {program_.add(Weight{{part}, inputs}), bias ? add_vector(program_, random_, outputs) : WeightId::none};
+    return part;
+  }
+
+  Projection projection(int outputs, int inputs, bool bias = false, int experts = 1) {
+    std::vector<WeightPart> parts(experts);
+    for (WeightPart& part : parts) part = matrix(outputs, inputs);
+    return {program_.add(Weight::bank(parts, inputs)),
+            bias ? add_vector(program_, random_, experts * outputs) : WeightId::none};
   }
 
   Norm norm(int size, bool unusual = false) { return add_norm(program_, random_, size, unusual ? 1 : 0); }
@@ -57,6 +64,44 @@ class Recorder {
                                         .residual = x});
   }
 
+  /// A projection gives the convolution's input, the gate, and two numbers for each head.
+  ValueId recurrence(ValueId x, bool delta_net) {
+    constexpr int kTaps = 4;
+    const int heads = shape_.query_heads;
+    const int width = heads * shape_.head_size;
+    const int channels = width + 2 * shape_.head_size;
+    const ValueId in = begin_block({x, norm(shape_.hidden), projection(channels + width + 2 * heads, shape_.hidden)});
+    const ValueId mixed =
+        record(program_, CausalConv{{in}, channels, kTaps, add_vector(program_, random_, channels * kTaps)});
+    const Columns gate{in, channels};
+    const Decay decay = add_decay(program_, random_, {in, channels + width}, heads);
+    FusedLinear last{.projection = projection(shape_.hidden, width), .residual = x};
+    if (delta_net) {
+      const GatedDeltaRule rule{
+          mixed, 1, shape_.head_size, heads, shape_.head_size, false, decay, {in, channels + width + heads}};
+      last.in = record(program_, GroupNorm{record(program_, rule), shape_.head_size, norm(shape_.head_size), gate},
+                       program_.operand_type());
+    } else {
+      const SsmScan scan{
+          mixed, heads, shape_.head_size, 1, shape_.head_size, decay, add_vector(program_, random_, heads, 1)};
+      last.in = record(program_, SsmUpdate{scan, gate});
+      last.norm = norm(width);
+    }
+    return record(program_, last);
+  }
+
+  ValueId mixture(ValueId x, bool unusual) {
+    const int experts = unusual ? 4 : 12;
+    const Norm before = norm(shape_.hidden);
+    const Route route =
+        record(program_, Route{begin_block({x, before, projection(experts, shape_.hidden)}), unusual ? 2 : 3,
+                               unusual ? RouterScores::sigmoid : RouterScores::softmax});
+    const auto bank = [&](int outputs, int inputs) { return projection(outputs, inputs, unusual, experts); };
+    return record(program_, FusedMoe{x, before, route.choices, route.shares, bank(shape_.mlp, shape_.hidden),
+                                     unusual ? Gating{Activation::quick_gelu, 2, 1} : Gating{Activation::silu},
+                                     bank(shape_.mlp, shape_.hidden), bank(shape_.hidden, shape_.mlp), x});
+  }
+
  private:
   ValueId begin_block(const FusedLinear& op, DType type = DType::f32) {
     return shape_.bitlinear ? record(program_, BitLinear{op}, type) : record(program_, op, type);
@@ -74,7 +119,10 @@ Transformer::Transformer(DType type, const TransformerShape& transformer_shape)
   Recorder recorder(program, shape);
   const Projection table = recorder.projection(shape.vocabulary, shape.hidden);
   ValueId x = record(program, Embed{.table = table.weight, .scale = std::sqrt(static_cast<float>(shape.hidden))});
-  for (const bool unusual : {false, true}) x = recorder.mlp(recorder.attention(x, unusual), unusual);
+  for (const bool unusual : {false, true}) {
+    x = shape.hybrid ? recorder.mixture(recorder.recurrence(x, unusual), unusual)
+                     : recorder.mlp(recorder.attention(x, unusual), unusual);
+  }
   hidden = program.pin(record(program, SelectRows{x}));
   logits = program.pin(record(program, FusedLinear{hidden, recorder.norm(shape.hidden), table}));
   if (shape.samples) record_sampler(program, logits);
@@ -93,8 +141,9 @@ Steps steps_of(const Serving& serving, int vocabulary) {
       const int chunk = std::min(serving.chunks[(turn + s) % serving.chunks.size()], serving.lengths[s] - done[s]);
       if (chunk == 0) continue;
       const std::vector<TokenId> tokens = Random(s).tokens(done[s] + chunk, vocabulary);
-      const RowRange range = batch.add_sequence(std::span(tokens).last(chunk), done[s],
-                                                std::span(pages).subspan(s * pages_each, pages_each));
+      const RowRange range =
+          batch.add_sequence(std::span(tokens).last(chunk), done[s],
+                             std::span(pages).subspan(s * pages_each, pages_each), serving.together ? s : 0);
       for (int row = range.first; row < range.first + chunk; ++row) {
         const int position = done[s]++;
         if (position % serving.output_stride != 0) continue;

@@ -18,6 +18,7 @@ struct TransformerShape {
   bool samples = false;
   std::optional<Scheme> scheme;  // of every matrix
   bool bitlinear = false;        // for the linears that begin a block
+  bool hybrid = false;           // Mamba-2 and a delta net stand for attention, and experts for the MLPs
 };
 
 /// Two layers with seeded weights. The first is like Llama's; the second has all that other families add.
@@ -34,7 +35,7 @@ struct Transformer {
 struct Serving {
   std::vector<int> lengths;
   std::vector<int> chunks;  // the sizes that each sequence is cut into, over and over, each starting at its own place
-  bool together = true;     // or else one sequence after another
+  bool together = true;     // or else one sequence after another, all in one state slot
   int output_stride = 1;
 };
 

@@ -156,7 +156,7 @@ void walk_bindings(const Target& target, const Case& c, const BindingVisitor& vi
 
 void check_case(const Target& target, const Case& c) {
   std::map<Arithmetic, std::vector<Trial>> prepared;
-  const bool keeps_state = !c.program.caches().empty();
+  const bool keeps_state = !c.program.caches().empty() || !c.program.states().empty();
   walk_bindings(target, c, [&](const Binding& binding, const std::vector<bool>& fresh) {
     if (shown_enough()) return;
     const Arithmetic arithmetic(binding);

@@ -16,6 +16,9 @@ constexpr int kGraphRows = 64;
 struct GpuCall : Call {
   Stream* stream = nullptr;
   int* counters = nullptr;  // one for each output, zero on entry and left zero
+
+  /// For a launch with blocks for each sequence. In a graph there may be one to a row, and the rest are empty.
+  int sequences() const { return bucket.rows <= kGraphRows ? rows : batch.sequence_count; }
 };
 
 class GpuBackend final : public Backend {

@@ -4,7 +4,7 @@
 
 #include "backends/gpu/hopper/instructions.h"
 #include "backends/gpu/hopper/ports.h"
-#include "backends/gpu/kernels/linear.h"
+#include "backends/gpu/kernels/grouped.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -38,13 +38,13 @@ struct Arguments {
 
 /// For one wave. Lane s copies strip s, and lane 0 the input as well.
 template <int kPanels>
-DEVICE void fetch(const Arguments& arguments, const uint16_t* strip, Shared<kPanels>& shared, int step) {
+DEVICE void fetch(const Arguments& arguments, int first_row, const uint16_t* strip, Shared<kPanels>& shared, int step) {
   auto& stage = shared.ring[step % Shared<kPanels>::kStages];
   PhaseBarrier& filled = shared.filled[step % Shared<kPanels>::kStages];
   const int lane = lane_index();
   if (lane == 0) {
     filled.arrive_expecting(sizeof stage);
-    copy_box(stage.input, arguments.input, block_x() * kPanels * kPanelTokens, step * kStepColumns, filled);
+    copy_box(stage.input, arguments.input, first_row, step * kStepColumns, filled);
   }
   if (lane < kStrips)
     copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0], filled);
@@ -73,7 +73,9 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
   const int steps = divide_up(arguments.linear.inputs, kStepColumns);
   const bool feeds =
       exchange(wave_index(), 0) == 0;  // the shuffle shows the compiler that a wave does not diverge here
-  const uint16_t* strip = arguments.linear.strip(block_y() * kStrips + lane_index());
+  const BlockTile tile = arguments.linear.tile(kPanels * kPanelTokens, kStrips);
+  if (exchange(tile.count, 0) == 0) return;
+  const uint16_t* strip = arguments.linear.strip(tile.first_strip + lane_index(), tile.expert);
   if (thread_index() < kStages) {
     shared.filled[thread_index()].reset(1);
     shared.emptied[thread_index()].reset(kStrips);
@@ -81,7 +83,8 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
   }
   sync_block();
   await_inputs();
-  for (int step = 0; feeds && step < std::min(int{kStages}, steps); ++step) fetch(arguments, strip, shared, step);
+  for (int step = 0; feeds && step < std::min(int{kStages}, steps); ++step)
+    fetch(arguments, tile.first, strip, shared, step);
 
   Sums sums[kPanels][8];
   for (int step = 0; step < steps; ++step) {
@@ -89,7 +92,7 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
     start_step<kType>(sums, shared.ring[step % kStages]);
     if (const int spent = step - 1; feeds && spent >= 0 && spent + kStages < steps) {
       shared.emptied[spent % kStages].await(spent / kStages);
-      fetch(arguments, strip, shared, spent + kStages);
+      fetch(arguments, tile.first, strip, shared, spent + kStages);
     }
     await_products(sums);  // the other four waves keep the matrix units busy meanwhile
     if (lane_index() == 0) shared.emptied[step % kStages].arrive();
@@ -102,24 +105,23 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
     for (int t = 0; t < 8; ++t) shared.products.put(sums[p][t], wave_index(), p * kPanelTokens + t * kTileSide);
   }
   sync_block();
-  shared.products.template finish<kThreads>(arguments.linear, block_y() * kStrips, block_x() * kPanels * kPanelTokens);
+  shared.products.template finish<kThreads>(arguments.linear, tile);
 }
 
 template <int kPanels, int kMinRows>
 struct HopperKernel {
   static constexpr const Layout* kLayout = &kFragmentStrips;
+  static constexpr int kTokens = kPanels * kPanelTokens;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return site.device->runs_sm_90a && !given(op.norm.weight) && site.bucket.rows >= kMinRows;
   }
 
-  static void launch(const FusedLinear& op, const GpuCall& call) {
+  static void launch(const Product& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, op);
-    constexpr int kTokens = kPanels * kPanelTokens;
-    call.stream->launch(
-        is_bf16(call) ? linear_hopper<DType::bf16, kPanels> : linear_hopper<DType::f16, kPanels>,
-        {{divide_up(a.rows, kTokens), divide_up(a.strips(), kStrips)}, kThreads, sizeof(Shared<kPanels>)},
-        {describe_rows(a.in, a.rows, a.inputs, kTokens), a});
+    call.stream->launch(is_bf16(call) ? linear_hopper<DType::bf16, kPanels> : linear_hopper<DType::f16, kPanels>,
+                        {a.grid(kTokens, kStrips), kThreads, sizeof(Shared<kPanels>)},
+                        {describe_rows(a.in, a.rows, a.inputs, kTokens), a});
   }
 };
 
@@ -135,6 +137,6 @@ struct Hopper128 : HopperKernel<1, 65> {
 
 }  // namespace
 
-std::vector<Port> hopper_linear_ports() { return linear_ports<Hopper256, Hopper128>(); }
+std::vector<Port> hopper_linear_ports() { return tile_ports<Hopper256, Hopper128>(); }
 
 }  // namespace lanefold::gpu

@@ -4,15 +4,15 @@
 
 #include "backends/gpu/hopper/instructions.h"
 #include "backends/gpu/hopper/ports.h"
+#include "backends/gpu/kernels/grouped.h"
 #include "backends/gpu/kernels/quantized_linear.h"
 
 namespace lanefold::gpu {
 namespace {
 
 constexpr int kThreads = kBlockStrips * kWaveLanes;
-constexpr int kTokens = kPanelTokens;
 constexpr int kStages = 4;
-using InputTile = SharedTile<kTokens>;
+using InputTile = SharedTile<kPanelTokens>;
 
 struct Shared {
   struct alignas(1024) Stage {
@@ -30,7 +30,7 @@ struct Arguments {
 };
 
 /// For one wave. Lane s copies the slab of strip s, and lane 0 the input as well.
-DEVICE void fetch(const CUtensorMap& input, const Slabs& strip, Shared& shared, int step, int slab) {
+DEVICE void fetch(const CUtensorMap& input, int first_row, const Slabs& strip, Shared& shared, int step, int slab) {
   Shared::Stage& stage = shared.ring[step % kStages];
   PhaseBarrier& filled = shared.filled[step % kStages];
   const int lane = lane_index();
@@ -42,8 +42,7 @@ DEVICE void fetch(const CUtensorMap& input, const Slabs& strip, Shared& shared, 
   if (lane == 0) {
     UNROLL
     for (int half = 0; half < 2; ++half) {
-      copy_box(&stage.input[half], input, block_x() * kTokens, slab * kSlabColumns + half * InputTile::kColumns,
-               filled);
+      copy_box(&stage.input[half], input, first_row, slab * kSlabColumns + half * InputTile::kColumns, filled);
     }
   }
   sync_wave();
@@ -71,8 +70,10 @@ __global__ void __launch_bounds__(kThreads, 1) quantized_hopper(const __grid_con
   const SlabRange range(a);
   const int steps = range.end - range.begin;
   const int wave = exchange(wave_index(), 0);  // the shuffle shows the compiler that a wave does not diverge on it
-  const Slabs fed = a.strip(block_y() * kBlockStrips + lane_index());
-  const SlabFormat format = a.strip(block_y() * kBlockStrips + wave).format;
+  const BlockTile tile = a.linear.tile(kPanelTokens, kBlockStrips);
+  if (exchange(tile.count, 0) == 0) return;
+  const Slabs fed = a.strip(tile.first_strip + lane_index(), tile.expert);
+  const SlabFormat format = a.strip(tile.first_strip + wave, 0).format;
   if (thread_index() < kStages) {
     shared.filled[thread_index()].reset(kBlockStrips);
     shared.emptied[thread_index()].reset(kBlockStrips);
@@ -81,7 +82,7 @@ __global__ void __launch_bounds__(kThreads, 1) quantized_hopper(const __grid_con
   sync_block();
   await_inputs();
   for (int step = 0; wave == 0 && step < std::min(int{kStages}, steps); ++step) {
-    fetch(arguments.input, fed, shared, step, range.begin + step);
+    fetch(arguments.input, tile.first, fed, shared, step, range.begin + step);
   }
 
   Sums sums[1][8];
@@ -92,20 +93,21 @@ __global__ void __launch_bounds__(kThreads, 1) quantized_hopper(const __grid_con
       start_step<kType>(sums, format, shared.ring[step % kStages]);
       if (const int spent = step - 1; wave == 0 && spent >= 0 && spent + kStages < steps) {
         shared.emptied[spent % kStages].await(spent / kStages);
-        fetch(arguments.input, fed, shared, spent + kStages, range.begin + spent + kStages);
+        fetch(arguments.input, tile.first, fed, shared, spent + kStages, range.begin + spent + kStages);
       }
       await_products(sums);
       if (lane_index() == 0) shared.emptied[step % kStages].arrive();
     }
     end_segment(sums[0], totals);
   }
-  finish_block(a, totals);
+  finish_block(a, tile, totals);
 }
 
 struct HopperKernel {
   static constexpr std::string_view kName = "quantized_hopper";
   static constexpr std::string_view kServes = "sm_90a: quantised weights, and over 64 rows with no norm";
   static constexpr const Layout* kLayout = &kSlabStrips;
+  static constexpr int kTokens = kPanelTokens;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return site.device->runs_sm_90a && !given(op.norm.weight) && site.bucket.rows > kGraphRows;
@@ -115,7 +117,7 @@ struct HopperKernel {
     return BlockGrid(site, op, kTokens).scratch_bytes();
   }
 
-  static void launch(const FusedLinear& op, const GpuCall& call) {
+  static void launch(const Product& op, const GpuCall& call) {
     BlockGrid(call, op, kTokens)
         .run(call, quantized_arguments_of(call, op), [&](const QuantizedArguments& a, Grid grid) {
           call.stream->launch(is_bf16(call) ? quantized_hopper<DType::bf16> : quantized_hopper<DType::f16>,
@@ -127,6 +129,6 @@ struct HopperKernel {
 
 }  // namespace
 
-std::vector<Port> hopper_quantized_ports() { return linear_ports<HopperKernel>(); }
+std::vector<Port> hopper_quantized_ports() { return tile_ports<HopperKernel>(); }
 
 }  // namespace lanefold::gpu

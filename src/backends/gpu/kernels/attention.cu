@@ -17,7 +17,7 @@ LANEFOLD_PORTABLE int tiles_in_row(const ScoringArguments& a) { return divide_up
 DEVICE QueryTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
   const int row = index / tiles_in_row(a);
   const int first = index % tiles_in_row(a) * kTeamQueries;
-  return {row, a.batch.rows[row], kv_head, first, std::min(a.group - first, int{kTeamQueries})};
+  return {row, a.batch.rows[row].in(a.cache.windowed), kv_head, first, std::min(a.group - first, int{kTeamQueries})};
 }
 
 /// Sequence s has the tiles from first_tile(s) on, some of them empty. That needs no list of tiles from the host.
@@ -30,7 +30,8 @@ DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int index, int kv_head
   }
   const RowRange rows = a.batch.sequences[sequence];
   const int first = (index - first_tile(sequence)) * kQueries;
-  return {rows.first, a.batch.rows[rows.first], kv_head, first, std::min(rows.count * a.group - first, int{kQueries})};
+  return {rows.first, a.batch.rows[rows.first].in(a.cache.windowed), kv_head, first,
+          std::min(rows.count * a.group - first, int{kQueries})};
 }
 
 /// Folds the spans in registers.
@@ -183,7 +184,16 @@ int group_of(const Site& site, const Scoring& scoring) {
 }
 
 bool serves(const Site& site, const Scoring& scoring) {
-  return serves_head_size((*site.program)[scoring.cache].head_size);
+  return serves_head_size(site, (*site.program)[scoring.cache].head_size);
+}
+
+/// The queries of a prefill block take 64 KB if the heads are of the widest kind. Where that leaves no room for the
+/// ring, a prompt too is taken row by row.
+constexpr bool kPrefillsWidest = kSharedBytes >= 96 * 1024;
+
+bool prefills(const Site& site, const Scoring& scoring) {
+  return site.bucket.rows > kGraphRows &&
+         (kPrefillsWidest || (*site.program)[scoring.cache].head_size <= kUsualHeadSize);
 }
 
 ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& scoring) {
@@ -199,18 +209,22 @@ ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& 
 /// Calls Launcher::launch_as<operand type, panes to a head>.
 template <class Launcher, class OpType>
 void dispatch(const OpType& op, const GpuCall& call) {
+  const int size = (*call.program)[op.scoring.cache].head_size;
   const auto by_size = [&]<DType kType> {
-    const int size = (*call.program)[op.scoring.cache].head_size;
     if (size <= kPaneColumns) return Launcher::template launch_as<kType, 1>(op, call);
     if (size <= 2 * kPaneColumns) return Launcher::template launch_as<kType, 2>(op, call);
     return Launcher::template launch_as<kType, 4>(op, call);
   };
+  if constexpr (Launcher::kTakesWidest) {
+    if (size > kUsualHeadSize) return Launcher::template launch_as<DType::bf16, kMaxHeadSize / kPaneColumns>(op, call);
+  }
   is_bf16(call) ? by_size.template operator()<DType::bf16>() : by_size.template operator()<DType::f16>();
 }
 
 template <bool kByRow>
 struct WholeKernel {
   static constexpr int kMembers = kByRow ? kWaves : 1;
+  static constexpr bool kTakesWidest = kByRow || kPrefillsWidest;
 
   static void launch(const PagedAttention& op, const GpuCall& call) { dispatch<WholeKernel>(op, call); }
 
@@ -219,29 +233,34 @@ struct WholeKernel {
     using Block = Attender<kType, kPanes, kMembers>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
     const int tiles = kByRow ? call.rows * tiles_in_row(a) : call.rows * a.group / kQueries + call.batch.sequence_count;
-    call.stream->launch(kByRow ? attend_decode<kType, kPanes> : attend_prefill<kType, kPanes>,
-                        {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
+    void (*kernel)(WholeArguments) = nullptr;
+    if constexpr (kByRow) {
+      kernel = attend_decode<kType, kPanes>;
+    } else {
+      kernel = attend_prefill<kType, kPanes>;
+    }
+    call.stream->launch(kernel, {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
                         {a, call.vector(op.sinks), destination(call, op.out)});
   }
 };
 
 struct PrefillKernel : WholeKernel<false> {
   static constexpr std::string_view kName = "paged_attention_prefill";
-  static constexpr std::string_view kServes = "over 64 rows, with heads of up to 256 numbers in multiples of 8";
+  static constexpr std::string_view kServes = "over 64 rows, with heads in multiples of 8 that fit in shared memory";
 
   static bool accepts(const PagedAttention& op, const Site& site) {
-    return site.bucket.rows > kGraphRows && serves(site, op.scoring);
+    return prefills(site, op.scoring) && serves(site, op.scoring);
   }
 };
 
 struct DecodeKernel : WholeKernel<true> {
   static constexpr std::string_view kName = "paged_attention_decode";
   static constexpr std::string_view kServes =
-      "up to 64 rows that see two spans or fill the device, with heads of up to 256 numbers in multiples of 8";
+      "rows that see two spans or fill the device, with heads of up to 256 numbers (512 in bf16) in multiples of 8";
 
   static bool accepts(const PagedAttention& op, const Site& site) {
     const bool fills_device = site.bucket.rows * (*site.program)[op.scoring.cache].heads >= site.device->units;
-    return site.bucket.rows <= kGraphRows && (site.bucket.context <= 2 * kSpanTokens || fills_device) &&
+    return !prefills(site, op.scoring) && (site.bucket.context <= 2 * kSpanTokens || fills_device) &&
            serves(site, op.scoring);
   }
 };
@@ -249,6 +268,7 @@ struct DecodeKernel : WholeKernel<true> {
 struct PartialKernel {
   static constexpr std::string_view kName = AttentionPartial::kName;
   static constexpr std::string_view kServes = kServedHeads;
+  static constexpr bool kTakesWidest = true;
 
   static bool accepts(const AttentionPartial& op, const Site& site) { return serves(site, op.scoring); }
   static void launch(const AttentionPartial& op, const GpuCall& call) { dispatch<PartialKernel>(op, call); }

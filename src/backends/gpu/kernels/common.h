@@ -136,7 +136,23 @@ struct Destination {
   }
 };
 
-inline Destination destination(const Call& call, ValueId id) { return {call.address(id), (*call.program)[id].type}; }
+/// Rows of f32, or some of their columns.
+struct Input {
+  const float* data;  // null for an operand that is `none`
+  int width;
+
+  DEVICE const float& operator()(int row, int column) const { return data[static_cast<size_t>(row) * width + column]; }
+};
+
+inline Input input(const Call& call, Columns columns) {
+  if (!given(columns.value)) return {};
+  return {call.address<float>(columns.value) + columns.first, (*call.program)[columns.value].width};
+}
+inline Input input(const Call& call, ValueId id) { return input(call, Columns{id}); }
+
+inline Destination destination(const Call& call, ValueId id) {
+  return {call.address(id), given(id) ? (*call.program)[id].type : DType::f32};
+}
 inline int width_of(const Site& site, ValueId id) { return (*site.program)[id].width; }
 inline int threads_in(const Site& site, int waves) { return waves * site.device->wave_lanes; }
 inline bool is_bf16(const Site& site) { return site.program->operand_type() == DType::bf16; }

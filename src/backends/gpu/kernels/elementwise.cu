@@ -21,15 +21,6 @@ KERNEL(kMapThreads) map(MapArguments<Function> a) {
   if (column < a.width) a.out.store(static_cast<size_t>(block_x()) * a.width + column, a.function(block_x(), column));
 }
 
-struct Input {
-  const float* data;  // null for an operand that is `none`
-  int width;
-
-  DEVICE float operator()(int row, int column) const { return data[static_cast<size_t>(row) * width + column]; }
-};
-
-Input input(const Call& call, ValueId id) { return {call.address<float>(id), given(id) ? width_of(call, id) : 0}; }
-
 struct SelectRowsFunction {
   Input in;
   const Output* outputs;
@@ -52,6 +43,34 @@ struct AddFunction {
 
   AddFunction(const Add& op, const Call& call) : in(input(call, op.in)), other(input(call, op.other)) {}
   DEVICE float operator()(int row, int column) const { return in(row, column) + other(row, column); }
+};
+
+struct ScaleFunction {
+  Input in;
+  Input addend;
+  const float* factor;
+
+  ScaleFunction(const Scale& op, const Call& call)
+      : in(input(call, op.in)), addend(input(call, op.addend)), factor(call.vector(op.factor)) {}
+  DEVICE float operator()(int row, int column) const {
+    return fmaf(in(row, column), *factor, addend.data != nullptr ? addend(row, column) : 0);
+  }
+};
+
+struct CombineFunction {
+  Input in;
+  Input shares;
+  Input residual;
+
+  CombineFunction(const CombineExperts& op, const Call& call)
+      : in(input(call, op.in)), shares(input(call, op.shares)), residual(input(call, op.residual)) {}
+  DEVICE float operator()(int row, int column) const {
+    const int width = in.width / shares.width;
+    float sum = 0;
+    UNROLL_BY(4)
+    for (int i = 0; i < shares.width; ++i) sum = fmaf(shares(row, i), in(row, i * width + column), sum);
+    return sum + (residual.data != nullptr ? residual(row, column) : 0);
+  }
 };
 
 struct ActivateFunction {
@@ -93,8 +112,13 @@ Port map_port() {
 }  // namespace
 
 std::vector<Port> elementwise_ports() {
-  return {map_port<SelectRows, SelectRowsFunction>(), map_port<Slice, SliceFunction>(), map_port<Add, AddFunction>(),
-          map_port<Activate, ActivateFunction>(), map_port<SoftCap, SoftCapFunction>()};
+  return {map_port<SelectRows, SelectRowsFunction>(),
+          map_port<Slice, SliceFunction>(),
+          map_port<Add, AddFunction>(),
+          map_port<Activate, ActivateFunction>(),
+          map_port<SoftCap, SoftCapFunction>(),
+          map_port<Scale, ScaleFunction>(),
+          map_port<CombineExperts, CombineFunction>()};
 }
 
 }  // namespace lanefold::gpu

@@ -8,48 +8,122 @@
 
 namespace lanefold::gpu {
 
+/// Rows that one block multiplies by one expert's matrices.
+struct RowTile {
+  int first = 0;
+  int count = 0;
+  int expert = 0;
+};
+
+/// The inputs of an ExpertLinear, sorted by expert. See grouped.h.
+struct SortedRows {
+  const void* in = nullptr;
+  int rows = 0;
+  const RowTile* tiles = nullptr;  // the last few may be empty
+  int tile_count = 0;
+  const int* pairs = nullptr;  // each one's row of the output
+};
+
+inline FusedLinear linear_of(const ExpertLinear& op) {
+  return {.in = op.in, .projection = op.projection, .up = op.up, .out = op.out};
+}
+
+/// What a kernel is asked to compute.
+struct Product : FusedLinear {
+  Product(const FusedLinear& op) : FusedLinear(op), gating{op.activation} {}
+  Product(const ExpertLinear& op) : FusedLinear(linear_of(op)), gating(op.gating) {}
+
+  Gating gating;
+  SortedRows sorted;
+};
+
+/// Each is null, or has a number for each output.
+struct OutputFactors {
+  const float* scales = nullptr;  // the row scales of a quantised matrix
+  const float* bias = nullptr;
+  const float* up_scales = nullptr;
+  const float* up_bias = nullptr;
+};
+
+/// The part of a product that one block of a kernel for many rows takes.
+struct BlockTile : RowTile {
+  int first_strip = 0;
+};
+
 struct LinearArguments {
   const void* in;
   NormArguments norm;
   const uint16_t* weight;
-  const uint16_t* up;  // null unless gated
-  const float* bias;
-  const float* up_bias;
+  const uint16_t* up;        // null unless gated
+  size_t expert_strides[2];  // of those two, in bytes
+  OutputFactors first_factors;
   const float* residual;
   Destination out;
-  Activation activation;
+  Gating gating;
   int rows;
   int inputs;
   int outputs;
-  const float* row_scales = nullptr;  // of a quantised matrix, if it has them
-  const float* up_row_scales = nullptr;
+  SortedRows sorted;
 
   LANEFOLD_PORTABLE int depth() const { return round_up(inputs, kDepthUnit); }
   /// A gated linear's strips alternate between its two matrices, so that a block holds both factors of an output.
   LANEFOLD_PORTABLE int strips() const { return divide_up(outputs, kTileSide) * (up != nullptr ? 2 : 1); }
 
+  DEVICE size_t expert_offset(bool of_up, int expert) const {
+    return expert * (of_up ? expert_strides[1] : expert_strides[0]);
+  }
+  DEVICE const uint16_t* matrix(bool of_up, int expert) const {
+    return (of_up ? up : weight) + expert_offset(of_up, expert) / sizeof(uint16_t);
+  }
+
   /// Beyond the last strip it gives the last, whose second result nobody stores.
-  DEVICE const uint16_t* strip(int index) const {
+  DEVICE const uint16_t* strip(int index, int expert = 0) const {
     index = std::min(index, strips() - 1);
-    const uint16_t* matrix = up != nullptr && index % 2 == 1 ? up : weight;
-    return matrix + static_cast<size_t>(up != nullptr ? index / 2 : index) * kTileSide * depth();
+    return matrix(up != nullptr && index % 2 == 1, expert) +
+           static_cast<size_t>(up != nullptr ? index / 2 : index) * kTileSide * depth();
+  }
+
+  DEVICE OutputFactors factors(int expert) const {
+    const auto moved = [](const float* array, size_t count) { return array != nullptr ? array + count : nullptr; };
+    const OutputFactors& first = first_factors;
+    return {moved(first.scales, expert_offset(false, expert) / sizeof(float)), moved(first.bias, expert * outputs),
+            moved(first.up_scales, expert_offset(true, expert) / sizeof(float)),
+            moved(first.up_bias, expert * outputs)};
+  }
+
+  /// Blocks that run together share what is larger than the cache: the weights, or with experts the input.
+  Grid grid(int tokens, int block_strips) const {
+    const int strip_blocks = divide_up(strips(), block_strips);
+    return sorted.tiles != nullptr ? Grid{strip_blocks, sorted.tile_count}
+                                   : Grid{divide_up(rows, tokens), strip_blocks};
+  }
+
+  /// For a block of that grid. With experts it awaits the inputs, and the tile may be empty.
+  DEVICE BlockTile tile(int tokens, int block_strips) const {
+    if (sorted.tiles == nullptr) {
+      return {{block_x() * tokens, std::min(rows - block_x() * tokens, tokens)}, block_y() * block_strips};
+    }
+    await_inputs();
+    return {sorted.tiles[block_y()], block_x() * block_strips};
   }
 };
 
-inline LinearArguments arguments_of(const Call& call, const FusedLinear& op) {
-  const auto matrix = [&](WeightId id) { return reinterpret_cast<const uint16_t*>(call.matrix(id).data); };
-  return {.in = call.address(op.in),
+inline LinearArguments arguments_of(const Call& call, const Product& op) {
+  const PackedWeight matrices[] = {call.matrix(op.projection.weight), call.matrix(op.up.weight)};
+  const bool sorted = op.sorted.in != nullptr;
+  return {.in = sorted ? op.sorted.in : call.address(op.in),
           .norm = arguments_of(call, op.norm),
-          .weight = matrix(op.projection.weight),
-          .up = matrix(op.up.weight),
-          .bias = call.vector(op.projection.bias),
-          .up_bias = call.vector(op.up.bias),
+          .weight = reinterpret_cast<const uint16_t*>(matrices[0].data),
+          .up = reinterpret_cast<const uint16_t*>(matrices[1].data),
+          .expert_strides = {matrices[0].expert_stride, matrices[1].expert_stride},
+          .first_factors = {.bias = call.vector(op.projection.bias), .up_bias = call.vector(op.up.bias)},
           .residual = call.address<float>(op.residual),
           .out = destination(call, op.out),
-          .activation = op.activation,
-          .rows = call.rows,
-          .inputs = width_of(call, op.in),
-          .outputs = width_of(call, op.out)};
+          .gating = op.gating,
+          .rows = sorted ? op.sorted.rows : call.rows,
+          .inputs = (*call.program)[op.projection.weight].columns,
+          .outputs = (*call.program)[op.projection.weight].rows(),
+          .sorted = op.sorted};
 }
 
 /// What becomes of one output's product, and of its partner's if the linear is gated, before the residual is added.
@@ -60,7 +134,10 @@ struct Epilogue {
   float up_bias;
 
   DEVICE float operator()(const LinearArguments& a, float product, float up) const {
-    return apply(a.activation, fmaf(product, scale, bias)) * (a.up != nullptr ? fmaf(up, up_scale, up_bias) : 1);
+    const auto limited = [&](float x) { return x > a.gating.limit ? a.gating.limit : x; };  // which keeps a NaN
+    const float activated = apply(a.gating.activation, limited(fmaf(product, scale, bias)));
+    return a.up != nullptr ? activated * (a.gating.up_offset - limited(-limited(fmaf(up, up_scale, up_bias))))
+                           : activated;
   }
 };
 
@@ -90,35 +167,44 @@ struct OutputQuad {
 /// Applies the epilogue to a block's products, and stores them. The first kThreads threads call this.
 /// `products(token, place)` gives four of them, where `place` counts rows from the block's first strip.
 template <int kThreads, int kStrips, int kTokens, class ProductsAt>
-DEVICE void finish_products(const LinearArguments& a, int first_strip, int first_row, ProductsAt products) {
+DEVICE void finish_products(const LinearArguments& a, const BlockTile& tile, ProductsAt products) {
   constexpr int kQuads = kStrips * kTileSide / 4;
   static_assert(kThreads % kQuads == 0, "a thread keeps to the same four outputs");
   const int shift = a.up != nullptr ? 1 : 0;  // gating halves the outputs
   const int row_quads = kQuads >> shift;
-  const int count = std::min(a.rows - first_row, int{kTokens}) * row_quads;
+  const int count = tile.count * row_quads;
   const int column = (thread_index() & (row_quads - 1)) * 4;
-  const int output = (first_strip >> shift) * kTileSide + column;
+  const int output = (tile.first_strip >> shift) * kTileSide + column;
   const int place = (column / kTileSide << shift) * kTileSide + column % kTileSide;
   const OutputQuad quad{a.outputs - output, a.outputs % 4 == 0};
   if (quad.room <= 0 || thread_index() >= count) return;
 
-  const Quad scale = quad.load(a.row_scales, output, 1);
-  const Quad bias = quad.load(a.bias, output);
-  const Quad up_scale = quad.load(a.up_row_scales, output, 1);
-  const Quad up_bias = quad.load(a.up_bias, output);
+  const OutputFactors factors = a.factors(tile.expert);
+  const Quad scale = quad.load(factors.scales, output, 1);
+  const Quad bias = quad.load(factors.bias, output);
+  const Quad up_scale = quad.load(factors.up_scales, output, 1);
+  const Quad up_bias = quad.load(factors.up_bias, output);
   const auto token_of = [&](int i) { return (i << shift) / kQuads; };
-  const auto index_of = [&](int i) { return static_cast<size_t>(first_row + token_of(i)) * a.outputs + output; };
-  for_each_loaded<kThreads, (kTokens > 16 ? 4 : 1)>(
-      count, [&](int i) { return quad.load(a.residual, index_of(i)); },
-      [&](int i, Quad result) {
-        const Quad sums = products(token_of(i), place);
-        const Quad up = products(token_of(i), place + shift * kTileSide);
-        UNROLL
-        for (int j = 0; j < 4; ++j) {
-          result.at[j] += Epilogue{scale.at[j], bias.at[j], up_scale.at[j], up_bias.at[j]}(a, sums.at[j], up.at[j]);
-        }
-        quad.store(a.out, index_of(i), result);
-      });
+  struct Target {
+    size_t index;
+    Quad residual;
+  };
+  const auto find_target = [&](int i) {
+    const int row = tile.first + token_of(i);
+    const size_t index =
+        static_cast<size_t>(a.sorted.pairs != nullptr ? a.sorted.pairs[row] : row) * a.outputs + output;
+    return Target{index, quad.load(a.residual, index)};
+  };
+  for_each_loaded<kThreads, (kTokens > 16 ? 4 : 1)>(count, find_target, [&](int i, const Target& target) {
+    Quad result = target.residual;
+    const Quad sums = products(token_of(i), place);
+    const Quad up = products(token_of(i), place + shift * kTileSide);
+    UNROLL
+    for (int j = 0; j < 4; ++j) {
+      result.at[j] += Epilogue{scale.at[j], bias.at[j], up_scale.at[j], up_bias.at[j]}(a, sums.at[j], up.at[j]);
+    }
+    quad.store(a.out, target.index, result);
+  });
 }
 
 /// A block's products, in shared memory. Passing through here lets the epilogue store whole lines whatever the
@@ -140,9 +226,8 @@ struct alignas(16) Products {
 
   /// Once every put() is visible.
   template <int kThreads>
-  DEVICE void finish(const LinearArguments& a, int first_strip, int first_row) const {
-    finish_products<kThreads, kStrips, kTokens>(a, first_strip, first_row,
-                                                [&](int token, int place) { return quad(token, place); });
+  DEVICE void finish(const LinearArguments& a, const BlockTile& tile) const {
+    finish_products<kThreads, kStrips, kTokens>(a, tile, [&](int token, int place) { return quad(token, place); });
   }
 };
 

@@ -65,7 +65,7 @@ KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
     shared.products.put(sums, wave, 0);
   }
   sync_block();
-  shared.products.finish<kDecodeThreads>(a, block_x() * kStrips, 0);
+  shared.products.finish<kDecodeThreads>(a, {{0, a.rows}, block_x() * kStrips});
 }
 
 struct DecodeKernel {
@@ -80,7 +80,7 @@ struct DecodeKernel {
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
-    const LinearArguments a = arguments_of(call, op);
+    const LinearArguments a = arguments_of(call, Product(op));
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
                         {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
   }

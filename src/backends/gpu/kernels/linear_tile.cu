@@ -1,7 +1,7 @@
 // The portable matrix product. A block takes some strips and some tokens, and walks along the inputs 64 at a time with
 // both operands passing through a ring in shared memory.
 
-#include "backends/gpu/kernels/linear.h"
+#include "backends/gpu/kernels/grouped.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -36,13 +36,13 @@ struct Tiling {
 template <class T>
 class Loader {
  public:
-  DEVICE Loader(const LinearArguments& a, int first_strip, int first_row)
+  DEVICE Loader(const LinearArguments& a, const BlockTile& tile)
       : inputs_(a.inputs),
-        rows_(a.rows - first_row),
-        input_(static_cast<const uint16_t*>(a.in) + static_cast<size_t>(first_row) * a.inputs) {
+        rows_(tile.count),
+        input_(static_cast<const uint16_t*>(a.in) + static_cast<size_t>(tile.first) * a.inputs) {
     UNROLL
     for (int j = 0; j < kWeightChunks; ++j)
-      weights_[j] = a.strip(first_strip + place(j) / kStepNumbers) + place(j) % kStepNumbers;
+      weights_[j] = a.strip(tile.first_strip + place(j) / kStepNumbers, tile.expert) + place(j) % kStepNumbers;
   }
 
   DEVICE void fetch_weights(int step, typename T::Stage& stage) const {
@@ -91,14 +91,13 @@ DEVICE void multiply_step(Sums (&sums)[T::kOwnStrips][T::kOwnTiles], const typen
   }
 }
 
-/// Blocks that run together share strips, so the weights come from device memory once and the input from the cache.
 template <DType kType, class T>
 KERNEL(kTileThreads) linear_tile(LinearArguments a) {
   auto& shared = shared_memory<typename T::Shared>();
-  const int first_row = block_x() * T::kTokens;
-  const int first_strip = block_y() * T::kStrips;
+  const BlockTile tile = a.tile(T::kTokens, T::kStrips);
+  if (tile.count == 0) return;
   const int steps = divide_up(a.inputs, kStepColumns);
-  const Loader<T> loader(a, first_strip, first_row);
+  const Loader<T> loader(a, tile);
 
   for (int step = 0; step < std::min(T::kStages - 1, steps); ++step) loader.fetch_weights(step, shared.ring[step]);
   await_inputs();
@@ -109,7 +108,7 @@ KERNEL(kTileThreads) linear_tile(LinearArguments a) {
 
   const int strip = wave_index() % (T::kStrips / T::kOwnStrips) * T::kOwnStrips;
   const int token = wave_index() / (T::kStrips / T::kOwnStrips) * T::kOwnTiles * kTileSide;
-  const bool has_work = token < T::kTokens && first_row + token < a.rows;
+  const bool has_work = token < tile.count;
   Sums sums[T::kOwnStrips][T::kOwnTiles];
   for (int step = 0; step < steps; ++step) {
     await_copies<T::kStages - 2>();
@@ -131,24 +130,22 @@ KERNEL(kTileThreads) linear_tile(LinearArguments a) {
     }
   }
   sync_block();
-  shared.products.template finish<kTileThreads>(a, first_strip, first_row);
+  shared.products.template finish<kTileThreads>(a, tile);
 }
 
 template <class T, int kRowLimit>
 struct TileKernel {
   static constexpr const Layout* kLayout = &kFragmentStrips;
+  static constexpr int kTokens = T::kTokens;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return !given(op.norm.weight) && site.bucket.rows <= kRowLimit;
   }
 
-  static void launch(const FusedLinear& op, const GpuCall& call) {
+  static void launch(const Product& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, op);
     call.stream->launch(is_bf16(call) ? linear_tile<DType::bf16, T> : linear_tile<DType::f16, T>,
-                        {{divide_up(a.rows, T::kTokens), divide_up(a.strips(), T::kStrips)},
-                         threads_in(call, kWaves),
-                         sizeof(typename T::Shared)},
-                        a);
+                        {a.grid(T::kTokens, T::kStrips), threads_in(call, kWaves), sizeof(typename T::Shared)}, a);
   }
 };
 
@@ -173,6 +170,6 @@ struct Tile128 : TileKernel<Tiling<8, kWideTokens, 4, kWideTokens / 2, 3>, INT32
 
 }  // namespace
 
-std::vector<Port> linear_tile_ports() { return linear_ports<Tile16, Tile64, Tile128>(); }
+std::vector<Port> linear_tile_ports() { return tile_ports<Tile16, Tile64, Tile128>(); }
 
 }  // namespace lanefold::gpu

@@ -57,11 +57,13 @@ KERNEL(kChunkThreads) adjust_logits(LogitArguments a) {
   const Output output = a.output();
   await_inputs();
   auto* out = static_cast<float*>(a.out);
-  a.for_each_logit([&](TokenId token, float logit) { out[a.index(token)] = logit; });
+  a.for_each_logit([&](TokenId token, float logit) {
+    out[a.index(token)] = a.batch.allows(output, token) ? logit : -INFINITY;
+  });
   sync_block();
   for (int i = thread_index(); i < output.adjustment_count; i += kChunkThreads) {
     const Adjustment change = a.batch.adjustments[output.first_adjustment + i];
-    if (change.token / kChunk == block_x())
+    if (change.token / kChunk == block_x() && a.batch.allows(output, change.token))
       out[a.index(change.token)] = adjust(a.logits[a.index(change.token)], change);
   }
 }

@@ -62,6 +62,42 @@ struct FusedAddRmsNormKernel : RmsNormKernel {
   static constexpr std::string_view kName = FusedAddRmsNorm::kName;
 };
 
+struct GroupArguments {
+  Input in;
+  Input gate;
+  NormArguments norm;
+  int weight_length;
+  int size;
+  Destination out;
+};
+
+KERNEL(kNormThreads) group_norm(GroupArguments a) {
+  await_inputs();
+  const int first = block_y() * a.size;
+  const auto load = [&](int i) { return a.in(block_x(), first + i); };
+  float squares = 0;
+  for_each_loaded<kNormThreads, 8>(a.size, load, [&](int, float x) { squares = fmaf(x, x, squares); });
+  squares = shared_memory<NormReducer>().reduce(squares, Sum());
+  const float scale = fast_reciprocal_root(squares / static_cast<float>(a.size) + a.norm.epsilon);
+  const float* weight = a.norm.weight + first % a.weight_length;
+  const auto normed = [&](int i) {
+    const float gate = a.gate.data != nullptr ? apply(Activation::silu, a.gate(block_x(), first + i)) : 1;
+    return load(i) * scale * (weight[i] + a.norm.offset) * gate;
+  };
+  for_each_loaded<kNormThreads, 4>(
+      a.size, normed, [&](int i, float y) { a.out.store(static_cast<size_t>(block_x()) * a.in.width + first + i, y); });
+}
+
+struct GroupNormKernel {
+  static constexpr std::string_view kName = GroupNorm::kName;
+
+  static void launch(const GroupNorm& op, const GpuCall& call) {
+    call.stream->launch(group_norm, {{call.rows, width_of(call, op.in) / op.size}, kNormThreads, sizeof(NormReducer)},
+                        {input(call, op.in), input(call, op.gate), arguments_of(call, op.norm),
+                         (*call.program)[op.norm.weight].rows(), op.size, destination(call, op.out)});
+  }
+};
+
 struct QuantizeArguments {
   const float* in;
   int width;
@@ -125,7 +161,8 @@ struct LayerNormKernel {
 
 std::vector<Port> norm_ports() {
   return {gpu_port<FusedAddRmsNorm, FusedAddRmsNormKernel>(), gpu_port<RmsNorm, RmsNormKernel>(),
-          gpu_port<QuantizeRows, QuantizeRowsKernel>(), gpu_port<LayerNorm, LayerNormKernel>()};
+          gpu_port<QuantizeRows, QuantizeRowsKernel>(), gpu_port<LayerNorm, LayerNormKernel>(),
+          gpu_port<GroupNorm, GroupNormKernel>()};
 }
 
 }  // namespace lanefold::gpu

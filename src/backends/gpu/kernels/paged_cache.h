@@ -4,7 +4,9 @@
 
 namespace lanefold::gpu {
 
-constexpr int kMaxHeadSize = 256;
+/// Heads beyond the usual size have kernels of their own. Only Gemma has such heads, and it runs in bf16.
+constexpr int kUsualHeadSize = 256;
+constexpr int kMaxHeadSize = 512;
 
 /// One layer's cache. A page is [keys, values][head][token][head size], so that a head's tokens are one run of memory.
 struct PagedCache {
@@ -13,6 +15,7 @@ struct PagedCache {
   uint16_t* numbers;
   int heads;
   int head_size;
+  bool windowed;
 
   /// Counts rows of head_size numbers.
   DEVICE uint32_t key_row(int head, int slot) const {
@@ -26,10 +29,13 @@ struct PagedCache {
 };
 
 inline PagedCache paged_cache(const Call& call, CacheId id) {
-  return {call.address<uint16_t>(id), (*call.program)[id].heads, (*call.program)[id].head_size};
+  return {call.address<uint16_t>(id), (*call.program)[id].heads, (*call.program)[id].head_size,
+          (*call.program)[id].windowed()};
 }
 
-constexpr std::string_view kServedHeads = "heads of up to 256 numbers, in multiples of 8";
-inline bool serves_head_size(int size) { return size % 8 == 0 && size <= kMaxHeadSize; }
+constexpr std::string_view kServedHeads = "heads of up to 256 numbers (512 in bf16), in multiples of 8";
+inline bool serves_head_size(const Site& site, int size) {
+  return size % 8 == 0 && size <= (is_bf16(site) ? kMaxHeadSize : kUsualHeadSize);
+}
 
 }  // namespace lanefold::gpu

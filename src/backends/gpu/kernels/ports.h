@@ -9,8 +9,10 @@
 namespace lanefold::gpu {
 
 std::vector<Port> attention_ports();
+std::vector<Port> convolution_ports();
 std::vector<Port> elementwise_ports();
 std::vector<Port> embed_ports();
+std::vector<Port> fused_moe_ports();
 std::vector<Port> linear_decode_ports();
 std::vector<Port> linear_tile_ports();
 std::vector<Port> logits_ports();
@@ -20,6 +22,8 @@ std::vector<Port> quantized_decode_ports();
 std::vector<Port> quantized_tile_ports();
 std::vector<Port> rejection_ports();
 std::vector<Port> rope_ports();
+std::vector<Port> route_ports();
+std::vector<Port> scan_ports();
 
 template <class OpType, class Kernel>
 constexpr Port gpu_port() {

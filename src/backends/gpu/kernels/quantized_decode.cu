@@ -151,7 +151,8 @@ class Finisher {
         output_(strips.first * kTileSide + column_),
         row_(column_ < strips.count * kTileSide && output_ < a.outputs ? thread_index() >> column_bits : kMaxRows),
         row_step_(kDecodeThreads >> column_bits),
-        epilogue_{load(a.row_scales, 0, 1), load(a.bias), load(a.up_row_scales, 0, 1), load(a.up_bias)} {}
+        epilogue_{load(a.first_factors.scales, 0, 1), load(a.first_factors.bias), load(a.first_factors.up_scales, 0, 1),
+                  load(a.first_factors.up_bias)} {}
 
   DEVICE void load_residual() { residual_ = load(a_.residual, row_); }
 

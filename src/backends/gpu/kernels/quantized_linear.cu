@@ -8,18 +8,17 @@ constexpr int kTokens = 4;  // which gives each thread one quad
 
 KERNEL(kAddThreads) add_segments(QuantizedArguments a) {
   await_inputs();
-  const int first_strip = block_y() * kBlockStrips;
-  const int first_row = block_x() * kTokens;
-  finish_products<kAddThreads, kBlockStrips, kTokens>(a.linear, first_strip, first_row, [&](int token, int place) {
+  const BlockTile tile = a.linear.tile(kTokens, kBlockStrips);
+  finish_products<kAddThreads, kBlockStrips, kTokens>(a.linear, tile, [&](int token, int place) {
     return sum_of_quads<kSegments>(
-        [&](int segment) { return load_quad(a.segment_sum(segment, first_row + token, first_strip) + place); });
+        [&](int segment) { return load_quad(a.segment_sum(segment, tile.first + token, tile.first_strip) + place); });
   });
 }
 
 }  // namespace
 
 int strips_of(const Site& site, const FusedLinear& op) {
-  return divide_up(width_of(site, op.out), kTileSide) * (given(op.up.weight) ? 2 : 1);
+  return divide_up((*site.program)[op.projection.weight].rows(), kTileSide) * (given(op.up.weight) ? 2 : 1);
 }
 
 int slab_pitch_of(const Site& site, const FusedLinear& op) {
@@ -32,7 +31,7 @@ int slab_pitch_of(const Site& site, const FusedLinear& op) {
   return pitch;
 }
 
-QuantizedArguments quantized_arguments_of(const Call& call, const FusedLinear& op) {
+QuantizedArguments quantized_arguments_of(const Call& call, const Product& op) {
   QuantizedArguments a{.linear = arguments_of(call, op), .slab_pitch = slab_pitch_of(call, op)};
   std::ranges::fill(a.band_starts, INT32_MAX);
   int count = 0;
@@ -45,23 +44,25 @@ QuantizedArguments quantized_arguments_of(const Call& call, const FusedLinear& o
     a.slabs = matrix.slabs;
     return matrix.row_scales(call.matrix(id).data);
   };
-  a.linear.row_scales = add_matrix(op.projection.weight);
-  if (given(op.up.weight)) a.linear.up_row_scales = add_matrix(op.up.weight);
+  a.linear.first_factors.scales = add_matrix(op.projection.weight);
+  if (given(op.up.weight)) a.linear.first_factors.up_scales = add_matrix(op.up.weight);
   return a;
 }
 
-BlockGrid::BlockGrid(const Site& site, const FusedLinear& op, int tokens)
+BlockGrid::BlockGrid(const Site& site, const Product& op, int tokens)
     : tokens_(tokens),
       bucket_rows_(site.bucket.rows),
       strips_(strips_of(site, op)),
-      splits_(2 * divide_up(bucket_rows_, tokens) * divide_up(strips_, kBlockStrips) <= site.device->units) {}
+      splits_(op.sorted.in == nullptr &&
+              2 * divide_up(bucket_rows_, tokens) * divide_up(strips_, kBlockStrips) <= site.device->units) {}
 
 void BlockGrid::run(const GpuCall& call, QuantizedArguments a,
                     const std::function<void(const QuantizedArguments&, Grid)>& launch) const {
-  const int strip_blocks = divide_up(strips_, kBlockStrips);
+  Grid grid = a.linear.grid(tokens_, kBlockStrips);
+  grid.z = splits_ ? kSegments : 1;
   if (splits_) a.segment_sums = reinterpret_cast<float*>(call.scratch);
-  launch(a, {divide_up(call.rows, tokens_), strip_blocks, splits_ ? kSegments : 1});
-  if (splits_) call.stream->launch(add_segments, {{divide_up(call.rows, kTokens), strip_blocks}, kAddThreads}, a);
+  launch(a, grid);
+  if (splits_) call.stream->launch(add_segments, {a.linear.grid(kTokens, kBlockStrips), kAddThreads}, a);
 }
 
 }  // namespace lanefold::gpu

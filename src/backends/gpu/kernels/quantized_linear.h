@@ -29,7 +29,7 @@ struct QuantizedArguments {
   DEVICE int segment_start(int segment) const { return std::min(segment * segment_slabs(), slabs); }
 
   /// Counts as LinearArguments::strip does.
-  DEVICE Slabs strip(int index) const {
+  DEVICE Slabs strip(int index, int expert) const {
     index = std::min(index, linear.strips() - 1);
     const bool gated = linear.up != nullptr;
     Slabs found = bands[0];
@@ -39,7 +39,8 @@ struct QuantizedArguments {
       if (gated ? index % 2 == band : index >= band_starts[band]) found = bands[band];
       if (!gated && index >= band_starts[band]) place = index - band_starts[band];
     }
-    found.first += static_cast<size_t>(place) * slabs * found.format.bytes;
+    found.first +=
+        static_cast<size_t>(place) * slabs * found.format.bytes + linear.expert_offset(gated && index % 2 == 1, expert);
     return found;
   }
 
@@ -50,7 +51,7 @@ struct QuantizedArguments {
 
 int strips_of(const Site& site, const FusedLinear& op);
 int slab_pitch_of(const Site& site, const FusedLinear& op);
-QuantizedArguments quantized_arguments_of(const Call& call, const FusedLinear& op);
+QuantizedArguments quantized_arguments_of(const Call& call, const Product& op);
 
 /// Where this lane's first 16 bytes lie in what its wave copies.
 DEVICE int lane_chunk() { return lane_index() * 16; }
@@ -90,7 +91,7 @@ DEVICE void end_segment(Sums (&sums)[kTiles], Sums (&totals)[kTiles]) {
 
 /// Ends such a kernel, whose ring is free to be overwritten once every wave is here.
 template <int kTiles>
-DEVICE void finish_block(const QuantizedArguments& a, const Sums (&totals)[kTiles]) {
+DEVICE void finish_block(const QuantizedArguments& a, const BlockTile& tile, const Sums (&totals)[kTiles]) {
   constexpr int kThreads = kBlockStrips * kWaveLanes;
   constexpr int kTokens = kTiles * kTileSide;
   constexpr int kRowQuads = kBlockStrips * kTileSide / 4;
@@ -100,23 +101,20 @@ DEVICE void finish_block(const QuantizedArguments& a, const Sums (&totals)[kTile
   for (int t = 0; t < kTiles; ++t) products.put(totals[t], wave_index(), t * kTileSide);
   sync_block();
 
-  const int first_strip = block_y() * kBlockStrips;
-  const int first_row = block_x() * kTokens;
-  if (a.segment_sums == nullptr) return products.template finish<kThreads>(a.linear, first_strip, first_row);
+  if (a.segment_sums == nullptr) return products.template finish<kThreads>(a.linear, tile);
   const int place = thread_index() % kRowQuads * 4;
-  if (first_strip + place / kTileSide >= a.linear.strips()) return;
-  for (int token = thread_index() / kRowQuads; token < std::min(a.linear.rows - first_row, int{kTokens});
-       token += kThreads / kRowQuads) {
-    *reinterpret_cast<Quad*>(a.segment_sum(block_z(), first_row + token, first_strip) + place) =
+  if (tile.first_strip + place / kTileSide >= a.linear.strips()) return;
+  for (int token = thread_index() / kRowQuads; token < tile.count; token += kThreads / kRowQuads) {
+    *reinterpret_cast<Quad*>(a.segment_sum(block_z(), tile.first + token, tile.first_strip) + place) =
         products.quad(token, place);
   }
 }
 
 /// The host's side of such a kernel, whose blocks take `tokens` rows. Where the blocks would be too few for the device,
-/// each takes one segment, and a second launch adds them up.
+/// each takes one segment, and a second launch adds them up. The grouped product has blocks enough.
 class BlockGrid {
  public:
-  BlockGrid(const Site& site, const FusedLinear& op, int tokens);
+  BlockGrid(const Site& site, const Product& op, int tokens);
 
   size_t scratch_bytes() const { return splits_ ? sizeof(float) * kSegments * bucket_rows_ * strips_ * kTileSide : 0; }
 

@@ -1,6 +1,7 @@
 // The portable product for quantised weights. Each wave expands the slabs of its own strip, once for all of the block's
 // tokens, which pass through a ring beside them.
 
+#include "backends/gpu/kernels/grouped.h"
 #include "backends/gpu/kernels/quantized_linear.h"
 
 namespace lanefold::gpu {
@@ -30,15 +31,15 @@ struct Stage {
     return reinterpret_cast<std::byte*>(this + 1) + wave_index() * slab_pitch;
   }
 
-  DEVICE void fetch_input(const LinearArguments& a, int slab) {
+  DEVICE void fetch_input(const LinearArguments& a, const RowTile& tile, int slab) {
     constexpr int kRowChunks = kSlabColumns / 8;
     const int place = thread_index() % kRowChunks * 8;
     const int column = slab * kSlabColumns + place;
     UNROLL
     for (int pass = 0; pass < kTokens * kRowChunks / kTileThreads; ++pass) {
       const int token = (pass * kTileThreads + thread_index()) / kRowChunks;
-      const size_t row = block_x() * kTokens + token;
-      const bool present = std::cmp_less(row, a.rows) && column < a.inputs;
+      const size_t row = tile.first + token;
+      const bool present = token < tile.count && column < a.inputs;
       copy_async(input[place / Tile::kColumns].at(token, place % Tile::kColumns),
                  static_cast<const uint16_t*>(a.in) + (present ? row * a.inputs + column : 0), present);
     }
@@ -48,7 +49,9 @@ struct Stage {
 template <DType kType, int kTokens>
 KERNEL(kTileThreads) quantized_tile(QuantizedArguments a) {
   constexpr int kTiles = kTokens / kTileSide;
-  const Slabs strip = a.strip(block_y() * kBlockStrips + wave_index());
+  const BlockTile block = a.linear.tile(kTokens, kBlockStrips);
+  if (block.count == 0) return;
+  const Slabs strip = a.strip(block.first_strip + wave_index(), block.expert);
   const SlabRange range(a);
   const auto stage_at = [&](int index) -> Stage<kTokens>& { return Stage<kTokens>::at(index, a.slab_pitch); };
   const auto fetch_weights = [&](int slab, int index) {
@@ -57,7 +60,7 @@ KERNEL(kTileThreads) quantized_tile(QuantizedArguments a) {
                       bytes, slab < range.end);
   };
   const auto fetch_input = [&](int slab, int index) {
-    if (slab < range.end) stage_at(index).fetch_input(a.linear, slab);
+    if (slab < range.end) stage_at(index).fetch_input(a.linear, block, slab);
     commit_copies();
   };
   for (int index = 0; index < kTileStages<kTokens>; ++index) fetch_weights(range.begin + index, index);
@@ -85,12 +88,13 @@ KERNEL(kTileThreads) quantized_tile(QuantizedArguments a) {
     }
     end_segment(sums, totals);
   }
-  finish_block(a, totals);
+  finish_block(a, block, totals);
 }
 
-template <int kTokens, int kRowLimit>
+template <int kTileTokens, int kRowLimit>
 struct TileKernel {
   static constexpr const Layout* kLayout = &kSlabStrips;
+  static constexpr int kTokens = kTileTokens;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return !given(op.norm.weight) && site.bucket.rows <= kRowLimit;
@@ -100,7 +104,7 @@ struct TileKernel {
     return BlockGrid(site, op, kTokens).scratch_bytes();
   }
 
-  static void launch(const FusedLinear& op, const GpuCall& call) {
+  static void launch(const Product& op, const GpuCall& call) {
     const QuantizedArguments arguments = quantized_arguments_of(call, op);
     const size_t shared_bytes = std::max<size_t>(kTileStages<kTokens> * Stage<kTokens>::bytes(arguments.slab_pitch),
                                                  sizeof(Products<kBlockStrips, kTokens>));
@@ -123,6 +127,6 @@ struct Tile64 : TileKernel<64, INT32_MAX> {
 
 }  // namespace
 
-std::vector<Port> quantized_tile_ports() { return linear_ports<Tile32, Tile64>(); }
+std::vector<Port> quantized_tile_ports() { return tile_ports<Tile32, Tile64>(); }
 
 }  // namespace lanefold::gpu

@@ -8,7 +8,6 @@ namespace {
 
 constexpr int kBlockHeads = 4;
 constexpr int kRopeThreads = kBlockHeads * kGroupLanes;
-constexpr int kLanePairs = kMaxHeadSize / 2 / kGroupLanes;
 
 DEVICE int head_index() { return block_y() * kBlockHeads + thread_index() / kGroupLanes; }
 LaunchShape one_group_a_head(int rows, int heads) { return {{rows, divide_up(heads, kBlockHeads)}, kRopeThreads}; }
@@ -26,7 +25,10 @@ RopeArguments arguments_of(const Call& call, const Rope& rope) {
 }
 
 /// A lane's pairs of one head. The numbers that are not turned are paired with their neighbours.
+template <int kLongestHead>
 class HeadPairs {
+  static constexpr int kLanePairs = kLongestHead / 2 / kGroupLanes;
+
  public:
   /// Reads only weights, so the sines can be ready before the inputs are.
   DEVICE HeadPairs(int head_size, const RopeArguments& rope, int position) : head_size_(head_size) {
@@ -97,25 +99,27 @@ struct FusedArguments {
   int query_heads;
   NormArguments query_norm;
   NormArguments key_norm;
+  NormArguments value_norm;
   RopeArguments rope;
   PagedCache cache;
   Destination queries;
 };
 
+template <int kLongestHead>
 KERNEL(kRopeThreads) rope_qk_append(FusedArguments a) {
-  const Row row = a.rows[block_x()];
+  const Row row = a.rows[block_x()].in(a.cache.windowed);
   const int size = a.cache.head_size;
   const int heads = a.query_heads + 2 * a.cache.heads;
   const int head = head_index();
   const bool is_query = head < a.query_heads;
   const bool is_value = head >= a.query_heads + a.cache.heads;
-  HeadPairs pairs(size, is_value ? RopeArguments{} : a.rope, row.position);
+  HeadPairs<kLongestHead> pairs(size, is_value ? RopeArguments{} : a.rope, row.position);
   await_inputs();
   if (head >= heads) return;
 
   pairs.load(a.qkv + (static_cast<size_t>(block_x()) * heads + head) * size);
-  const NormArguments norm = is_query ? a.query_norm : a.key_norm;
-  if (!is_value && norm.weight != nullptr) pairs.apply_norm(norm);
+  const NormArguments norm = is_query ? a.query_norm : is_value ? a.value_norm : a.key_norm;
+  if (norm.weight != nullptr) pairs.apply_norm(norm);
   if (is_query) {
     pairs.store_turned(a.queries, (static_cast<size_t>(block_x()) * a.query_heads + head) * size);
   } else if (row.slot >= 0) {
@@ -130,15 +134,17 @@ struct FusedKernel {
   static constexpr std::string_view kServes = kServedHeads;
 
   static bool accepts(const FusedRopeQkAppend& op, const Site& site) {
-    return serves_head_size((*site.program)[op.cache].head_size);
+    return serves_head_size(site, (*site.program)[op.cache].head_size);
   }
 
   static void launch(const FusedRopeQkAppend& op, const GpuCall& call) {
     const PagedCache cache = paged_cache(call, op.cache);
     call.stream->launch(
-        rope_qk_append, one_group_a_head(call.rows, op.query_heads + 2 * cache.heads),
+        cache.head_size > kUsualHeadSize ? rope_qk_append<kMaxHeadSize> : rope_qk_append<kUsualHeadSize>,
+        one_group_a_head(call.rows, op.query_heads + 2 * cache.heads),
         {call.batch.rows, call.address<float>(op.qkv), op.query_heads, gpu::arguments_of(call, op.query_norm),
-         gpu::arguments_of(call, op.key_norm), arguments_of(call, op.rope), cache, destination(call, op.out)});
+         gpu::arguments_of(call, op.key_norm), gpu::arguments_of(call, op.value_norm), arguments_of(call, op.rope),
+         cache, destination(call, op.out)});
   }
 };
 
@@ -152,7 +158,7 @@ struct RotateArguments {
 };
 
 KERNEL(kRopeThreads) rotate(RotateArguments a) {
-  HeadPairs pairs(a.head_size, a.rope, a.rows[block_x()].position);
+  HeadPairs<kMaxHeadSize> pairs(a.head_size, a.rope, a.rows[block_x()].position);
   await_inputs();
   if (head_index() >= a.heads) return;
   const size_t first = (static_cast<size_t>(block_x()) * a.heads + head_index()) * a.head_size;
@@ -164,7 +170,7 @@ struct RotateKernel {
   static constexpr std::string_view kName = Rotate::kName;
   static constexpr std::string_view kServes = kServedHeads;
 
-  static bool accepts(const Rotate& op, const Site& /*site*/) { return serves_head_size(op.head_size); }
+  static bool accepts(const Rotate& op, const Site& site) { return serves_head_size(site, op.head_size); }
 
   static void launch(const Rotate& op, const GpuCall& call) {
     const int heads = width_of(call, op.in) / op.head_size;
@@ -184,7 +190,7 @@ struct AppendArguments {
 
 KERNEL(kRopeThreads) kv_append(AppendArguments a) {
   await_inputs();
-  const int slot = a.rows[block_x()].slot;
+  const int slot = a.rows[block_x()].in(a.cache.windowed).slot;
   const int head = head_index();
   if (head >= a.cache.heads || slot < 0) return;
   const size_t first = (static_cast<size_t>(block_x()) * a.cache.heads + head) * a.cache.head_size;

@@ -3,10 +3,12 @@
 // Hints that change no result. Without them, AMD's compiler runs out of registers in attention.
 
 #if defined(LANEFOLD_SIM_TARGET)
-#define NO_UNROLL
+#define UNROLL_BY(turns)
 #else
-#define NO_UNROLL _Pragma("unroll 1")
+#define LANEFOLD_PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(turns) LANEFOLD_PRAGMA(unroll turns)
 #endif
+#define NO_UNROLL UNROLL_BY(1)
 
 namespace lanefold::gpu {
 
