@@ -1,6 +1,7 @@
 #include "engine/model_text.h"
 
-#include "checkpoint/generation_config.h"
+#include <algorithm>
+
 #include "checkpoint/gguf/parts.h"
 #include "text/tokenizer/gguf_vocabulary.h"
 
@@ -62,16 +63,31 @@ Result<Tokenizer> tokenizer_of(const Gguf& gguf) {
   return tokenizer ? tokenizer : within(gguf.name, tokenizer.error());
 }
 
+Result<bool> has_vocabulary(const std::filesystem::path& model) {
+  const std::optional<std::filesystem::path> file = TRY(find_gguf(model));
+  return !file || TRY(map_gguf(*file)).metadata.has("tokenizer.ggml.tokens");
+}
+
 Result<Tokenizer> load_tokenizer(const std::filesystem::path& model) {
   const std::optional<std::filesystem::path> file = TRY(find_gguf(model));
   if (!file) return Tokenizer::load(model);
   return tokenizer_of(TRY(map_gguf(*file)));
 }
 
-Result<std::optional<ChatTemplate>> load_chat_template(const std::filesystem::path& model, const Tokenizer& tokenizer) {
+void add_end_of_turn(const Tokenizer& tokenizer, GenerationConfig& config) {
+  const std::optional<TokenId> eos = tokenizer.eos();
+  if (eos && std::ranges::count(config.eos_tokens, *eos) == 0) config.eos_tokens.push_back(*eos);
+}
+
+ChatTemplate::SpecialTokens tokens_for_template(const Tokenizer& tokenizer) {
   ChatTemplate::SpecialTokens tokens;
   if (const std::optional<TokenId> bos = tokenizer.bos()) tokens["bos_token"] = tokenizer.spelling(*bos);
   if (const std::optional<TokenId> eos = tokenizer.eos()) tokens["eos_token"] = tokenizer.spelling(*eos);
+  return tokens;
+}
+
+Result<std::optional<ChatTemplate>> load_chat_template(const std::filesystem::path& model, const Tokenizer& tokenizer) {
+  const ChatTemplate::SpecialTokens tokens = tokens_for_template(tokenizer);
   const std::optional<std::filesystem::path> file = TRY(find_gguf(model));
   if (!file) return ChatTemplate::load(model, tokens);
 

@@ -5,7 +5,12 @@
 
 namespace lanefold {
 
-PagePool::PagePool(int pages) : references_(pages), free_(pages) { std::iota(free_.rbegin(), free_.rend(), 0); }
+PagePool::PagePool(int pages) : references_(pages) { reset(); }
+
+void PagePool::reset() {
+  free_.resize(references_.size());
+  std::iota(free_.rbegin(), free_.rend(), 0);
+}
 
 int PagePool::take() {
   const int page = free_.back();

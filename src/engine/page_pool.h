@@ -17,6 +17,8 @@ class PagePool {
   int take();
   void share(std::span<const int> pages);
   void release(std::span<const int> pages);
+  /// Frees them all.
+  void reset();
 
  private:
   std::vector<int> references_;

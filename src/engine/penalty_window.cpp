@@ -2,9 +2,16 @@
 
 namespace lanefold {
 
+PenaltyWindow::PenaltyWindow(const Penalties& penalties, std::span<const Bias> biases) : penalties_(penalties) {
+  for (const Bias& bias : biases) {
+    if (bias.bias != 0 && entries_.try_emplace(bias.token, Entry{.place = adjustments_.size()}).second)
+      adjustments_.push_back({.token = bias.token, .bias = bias.bias});
+  }
+}
+
 std::span<const Adjustment> PenaltyWindow::adjustments(std::span<const TokenId> tokens) {
   const auto window = static_cast<size_t>(penalties_.reach());
-  if (window == 0) return {};
+  if (window == 0) return adjustments_;
   for (; counted_ < tokens.size(); ++counted_) {
     count(tokens[counted_], 1);
     if (counted_ >= window) count(tokens[counted_ - window], -1);
@@ -14,15 +21,16 @@ std::span<const Adjustment> PenaltyWindow::adjustments(std::span<const TokenId> 
 
 void PenaltyWindow::count(TokenId token, int change) {
   const auto [found, is_new] = entries_.try_emplace(token, Entry{.place = adjustments_.size()});
-  if (is_new) adjustments_.push_back({.token = token, .repetition = penalties_.repetition});
+  if (is_new) adjustments_.push_back({.token = token});
 
   Entry& entry = found->second;
+  Adjustment& adjustment = adjustments_[entry.place];
   entry.occurrences += change;
-  if (entry.occurrences > 0) {
-    adjustments_[entry.place].penalty = penalties_.presence + penalties_.frequency * entry.occurrences;
-    return;
-  }
-  adjustments_[entry.place] = adjustments_.back();
+  const bool occurs = entry.occurrences > 0;
+  adjustment.repetition = occurs ? penalties_.repetition : 1;
+  adjustment.penalty = occurs ? penalties_.presence + penalties_.frequency * entry.occurrences : 0;
+  if (occurs || adjustment.bias != 0) return;
+  adjustment = adjustments_.back();
   entries_[adjustments_.back().token].place = entry.place;
   adjustments_.pop_back();
   entries_.erase(found);

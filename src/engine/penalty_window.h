@@ -8,10 +8,10 @@
 
 namespace lanefold {
 
-/// Turns a sequence's recent tokens into the sampler's adjustments, in constant time for each new token.
+/// Turns a sequence's biases and recent tokens into the sampler's adjustments, in constant time for each new token.
 class PenaltyWindow {
  public:
-  explicit PenaltyWindow(const Penalties& penalties) : penalties_(penalties) {}
+  PenaltyWindow(const Penalties& penalties, std::span<const Bias> biases);
 
   /// `tokens` is the whole sequence, which has only grown since the last call.
   std::span<const Adjustment> adjustments(std::span<const TokenId> tokens);

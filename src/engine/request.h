@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
+#include <span>
 #include <vector>
 
-#include "ops/batch_view.h"
+#include "plan/plan.h"
 
 namespace lanefold {
 
@@ -21,6 +23,24 @@ struct Penalties {
   int reach() const { return repetition != 1 || presence != 0 || frequency != 0 ? window : 0; }
 };
 
+struct Bias {
+  TokenId token = 0;
+  float bias = 0;  // is added to its logit; -inf forbids the token
+};
+
+/// Limits what one request may draw, as a grammar does. Only the engine's thread calls it.
+class Constraint {
+ public:
+  virtual ~Constraint() = default;
+
+  /// Sets a bit for each token that may come next (kMaskWordTokens), or returns false if all may.
+  virtual bool fill(std::span<uint32_t> mask) = 0;
+  /// Goes on by one token, or returns false and stays if that token may not come next.
+  virtual bool accept(TokenId token) = 0;
+  /// Takes back the last `count` accepted tokens.
+  virtual void roll_back(int count) = 0;
+};
+
 constexpr int kUnlimited = std::numeric_limits<int>::max();
 
 struct Request {
@@ -31,9 +51,17 @@ struct Request {
   Penalties penalties;
   /// How many of the prompt's last tokens to report with their log-probabilities, before any token is drawn.
   int scored_tokens = 0;
-  /// Whether to keep the keys and values afterwards, for later requests that begin with the same tokens.
+  /// Whether to use the prefix cache: to start from what earlier requests read, and to leave this one's for later ones.
   bool keep_prefix = false;
+  std::vector<Bias> biases;  // with no token twice
+  int alternatives = 0;      // how many of the likeliest tokens each event lists
+  std::shared_ptr<Constraint> constraint;
 };
+
+/// Refuses a prompt that is empty or too long. The remedy for the latter is the caller's to add.
+Status check_prompt(std::span<const TokenId> prompt, int context);
+/// Refuses that, and all else that would fail a step.
+Status check(const Request& request, const Limits& limits);
 
 enum class RequestId : uint64_t {};
 
@@ -42,7 +70,13 @@ enum class Finish {
   stop_token,  // the event's token is one of them
   max_tokens,
   context_full,
+  // These two are failures, of this request alone. The event's token means nothing.
+  bad_logits,
+  dead_end,
 };
+
+/// The error of a finish that is a failure.
+Status check(Finish finish);
 
 /// One token of one request: scored if it is the prompt's, and else drawn.
 struct Event {
@@ -50,8 +84,21 @@ struct Event {
   TokenId token = 0;
   float logprob = 0;  // before penalties, filters and temperature
   Finish finish = Finish::none;
+  std::vector<Alternative> alternatives;
 
   bool operator==(const Event&) const = default;
+};
+
+/// How far a request has come, and what that took.
+struct Account {
+  RequestId request{};
+  int prompt_tokens = 0;
+  int reused_tokens = 0;  // of the prompt, from the prefix cache
+  int read_tokens = 0;    // of the prompt and the drawn ones, those reused included
+  int drawn_tokens = 0;
+  int preemptions = 0;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;  // of those drafted
 };
 
 }  // namespace lanefold

@@ -1,21 +1,54 @@
 #include "engine/runner.h"
 
+#include <new>
+
 namespace lanefold {
+namespace {
+
+Failure no_memory() { return fail(ErrorKind::out_of_memory, "the machine is out of memory"); }
+
+}  // namespace
 
 Result<Runner> Runner::load(Binding binding) {
   const std::shared_ptr<Plan> plan = TRY(Plan::load(std::move(binding)));
   return Runner(plan->binding().limits, [plan](const Batch& batch) { return plan->run(batch); });
 }
 
+Result<RequestId> Runner::submit(Request request) {
+  try {
+    return scheduler_.submit(std::move(request));
+  } catch (const std::bad_alloc&) {
+    return no_memory();
+  }
+}
+
+void Runner::cancel(RequestId id) {
+  try {
+    if (!broken_) scheduler_.cancel(id);
+  } catch (const std::bad_alloc&) {
+    broken_ = true;
+  }
+}
+
 Result<Runner::Progress> Runner::step() {
+  try {
+    if (!broken_) {
+      Result<Progress> progress = try_to_step();
+      if (!progress) scheduler_.abandon();
+      return progress;
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): reported below, like one in `cancel`
+  }
+  scheduler_.abandon();
+  broken_ = false;
+  return no_memory();
+}
+
+Result<Runner::Progress> Runner::try_to_step() {
   const Batch& batch = scheduler_.reserve();
   if (batch.rows.empty()) return Progress{};
-  Result<std::vector<Choice>> choices = forward_(batch);
-  if (!choices) {
-    scheduler_.abandon();
-    return Failure(std::move(choices).error());
-  }
-  return Progress{scheduler_.commit(*choices), static_cast<int>(batch.rows.size())};
+  const std::span<const Event> events = scheduler_.commit(TRY(forward_(batch)));
+  return Progress{events, scheduler_.accounts(), static_cast<int>(batch.rows.size()), scheduler_.prompt_rows()};
 }
 
 }  // namespace lanefold

@@ -4,21 +4,19 @@
 #include <span>
 #include <vector>
 
-#include "engine/kept_prefix.h"
-#include "engine/page_pool.h"
 #include "engine/sequence.h"
 
 namespace lanefold {
 
-/// Refuses a prompt that is empty or too long, as Scheduler::submit does. The remedy for the latter is the caller's to
-/// add.
-Status check_prompt(std::span<const TokenId> prompt, int context);
+/// A stream waits a whole step for each token, so beside one, prompts get the row budget divided by this.
+constexpr int kShareBesideStreams = 4;
 
 /// Decides what each step computes. It sees no tensor and no clock, so the same calls always give the same batches.
-/// Requests start in order of arrival, each once it can have a slot and all the pages that it may need.
+/// Requests start in order of arrival, each once its prompt has pages, and take more as they grow. When none is left,
+/// the youngest gives its own back and waits. So the oldest always ends, and each becomes the oldest in turn.
 class Scheduler {
  public:
-  explicit Scheduler(const Limits& limits) : limits_(limits), pools_{PagePool(limits.pages), StatePool(limits)} {}
+  explicit Scheduler(const Limits& limits) : limits_(limits), cache_(limits) {}
 
   Result<RequestId> submit(Request request);
   /// The request gives no more events. One that has ended is left alone. Not for use between reserve and commit.
@@ -27,27 +25,33 @@ class Scheduler {
 
   /// The next step's work, which is empty only when idle.
   const Batch& reserve();
+  /// How many of its rows are not a token that was just drawn.
+  int prompt_rows() const { return prompt_rows_; }
   /// Ends the step with a choice for each of its outputs. The events last until the next commit.
   std::span<const Event> commit(std::span<const Choice> choices);
-  /// Ends a step that failed, and with it every request that had started.
+  /// Of the requests that were running in that step.
+  std::span<const Account> accounts() const { return accounts_; }
+  /// After a failure in any call: ends every request and forgets every text. It cannot fail itself.
   void abandon();
 
-  int free_pages() const { return pools_.pages.free_pages(); }
-  const StatePool& states() const { return pools_.states; }
+  int used_pages() const { return limits_.pages - cache_.available_pages(); }
+  int used_slots() const { return limits_.slots - cache_.available_slots(); }
+  const StatePool& states() const { return cache_.states(); }
 
  private:
+  void grow();
   bool try_to_start(Sequence& sequence);
-  void retire(const Sequence& sequence);
-  void release(const Sequence& sequence);
+  void share_out_rows();
 
   Limits limits_;
-  Pools pools_;
-  KeptPrefix kept_;
-  std::deque<Sequence> waiting_;
-  std::vector<Sequence> running_;  // oldest first, which puts those that decode ahead of those that read a prompt
+  PrefixCache cache_;
+  std::deque<Sequence> waiting_;   // oldest first, and all younger than those that run
+  std::vector<Sequence> running_;  // oldest first
   uint64_t submitted_ = 0;
   Batch batch_;
+  int prompt_rows_ = 0;
   std::vector<Event> events_;
+  std::vector<Account> accounts_;
 };
 
 }  // namespace lanefold

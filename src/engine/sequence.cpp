@@ -1,6 +1,7 @@
 #include "engine/sequence.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lanefold {
 namespace {
@@ -9,71 +10,145 @@ namespace {
 constexpr float kLeastTemperature = 1e-6F;
 
 /// A chat template may end a prompt with a few tokens, such as an opened thought, that it leaves out of later turns.
-/// A snapshot from this far before the end serves those turns, and a second try at this one.
-constexpr int kSnapshotLead = 16;
+/// A snapshot from at least this far before the end serves those turns, and a second try at this one.
+constexpr int kSnapshotLead = 8;
+
+int page_start(int position) { return position - position % kPageTokens; }
 
 }  // namespace
 
 Sequence::Sequence(RequestId id, Request request, int context)
-    : id_(id),
+    : account_{.request = id, .prompt_tokens = static_cast<int>(request.prompt.size())},
       tokens_(std::move(request.prompt)),
-      prompt_size_(static_cast<int>(tokens_.size())),
       request_(std::move(request)),
-      penalties_(request_.penalties),
-      first_output_(prompt_size_ - 1 - request_.scored_tokens),
-      most_read_(prompt_size_ + std::min(request_.max_tokens - 1, context - prompt_size_)) {
+      penalties_(request_.penalties, request_.biases),
+      first_output_(account_.prompt_tokens - 1 - request_.scored_tokens),
+      most_read_(account_.prompt_tokens + std::min(request_.max_tokens - 1, context - account_.prompt_tokens)) {
   if (request_.sampling.temperature < kLeastTemperature) request_.sampling.temperature = 0;
 }
 
-void Sequence::start(std::vector<int> pages, TextState state, const Limits& limits) {
-  pages_ = std::move(pages);
-  state_ = std::move(state);
-  const int place = std::max(state_.tokens, prompt_size_ - kSnapshotLead);
-  if (request_.keep_prefix && limits.slots > limits.sequences && place > 0) snapshot_at_ = place;
+Account Sequence::account() const {
+  Account account = account_;
+  account.read_tokens = state_.tokens;
+  account.drawn_tokens = static_cast<int>(tokens_.size()) - account.prompt_tokens;
+  return account;
 }
 
-std::vector<TextState> Sequence::states() const {
-  return snapshot_ ? std::vector{state_, *snapshot_} : std::vector{state_};
+std::span<const TokenId> Sequence::reusable_tokens() const {
+  return std::span(tokens_).first(request_.keep_prefix ? first_output_ : 0);
 }
 
-void Sequence::reserve(Batch& batch, const Limits& limits, StatePool& pool) {
+bool Sequence::will_cache(std::span<const TokenId> tokens, size_t cached) const {
+  const auto end = static_cast<int>(cached + 1) * kPageTokens;
+  return request_.keep_prefix && state_.tokens < end && end <= std::min<int64_t>(readable(), std::ssize(tokens)) &&
+         std::ranges::equal(tokens.first(end), std::span(tokens_).first(end));
+}
+
+bool Sequence::start(std::vector<int> cached, int spare, PrefixCache& cache, Batch& batch) {
+  const auto known_to_cache = static_cast<int>(cached.size()) * kPageTokens;
+  while (!cached.empty() && !cache.can_resume(cached.back())) cached.pop_back();
+  cache.share(cached);
+  if (missing_pages() - std::ssize(cached) + spare > cache.available_pages()) {
+    cache.release(cached);
+    return false;
+  }
+  pages_ = std::move(cached);
+  state_ = cache.take_state(pages_, batch);
+  while (missing_pages() > 0) add_page(cache.take_page());
+  landmarks_ = {known_to_cache, page_start(account_.prompt_tokens - kSnapshotLead)};
+  if (account_.preemptions == 0) account_.reused_tokens = state_.tokens;
+  return true;
+}
+
+void Sequence::stop(PrefixCache& cache) {
+  if (const int page = page_just_filled(); page >= 0 && takes_snapshots(cache)) {
+    cache.keep_snapshot(page, std::exchange(state_, {}));
+  } else {
+    cache.states().release(std::exchange(state_, {}));
+  }
+  cache.release(std::exchange(pages_, {}));
+  passing_snapshot_ = -1;
+}
+
+int Sequence::page_just_filled() const {
+  return state_.tokens > 0 && state_.tokens % kPageTokens == 0 ? pages_[state_.tokens / kPageTokens - 1] : -1;
+}
+
+/// A chunk ends at a landmark, or else with a page if it can, so that a prompt that is given up leaves a state to keep.
+int Sequence::pause_for_snapshot(int end) const {
+  for (const int landmark : landmarks_) {
+    if (landmark > state_.tokens) end = std::min(end, landmark);
+  }
+  return end < readable() && page_start(end) > state_.tokens ? page_start(end) : end;
+}
+
+void Sequence::take_snapshot(PrefixCache& cache, Batch& batch) {
+  const int page = page_just_filled();
+  if (page < 0 || cache.can_resume(page)) return;
+  if (std::ranges::count(landmarks_, state_.tokens) == 0) {
+    if (!decodes()) return;
+    if (passing_snapshot_ >= 0) cache.drop_snapshot(passing_snapshot_);
+    passing_snapshot_ = page;
+  }
+  cache.copy_snapshot(page, state_, batch);
+}
+
+int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch) {
   const int read = state_.tokens;
-  const int known = static_cast<int>(tokens_.size());
-  const int first_output = std::max(read, first_output_);
   const int free_rows = limits.rows - static_cast<int>(batch.rows.size());
   const int free_outputs = limits.outputs - static_cast<int>(batch.outputs.size());
-  const int pause = read < snapshot_at_ ? snapshot_at_ : known;
-  const int end = std::min({pause, most_read_, read + free_rows, first_output + free_outputs});
-  reserved_ = end - read;
-  if (reserved_ == 0) return;
-
-  first_choice_ = batch.outputs.size();
-  pool.extend(state_, reserved_);
-  const RowRange rows =
-      batch.add_sequence(std::span(tokens_).subspan(read, reserved_), read, pages_, state_.slot, state_.window_pages);
-  for (int position = first_output; position < end; ++position) {
-    const int row = rows.first + position - read;
-    if (position + 1 < known) {
-      batch.add_output(row, {}, {}, tokens_[position + 1]);
-    } else {
-      batch.add_output(row, request_.sampling, penalties_.adjustments(tokens_));
-    }
+  int end = std::min({readable(), read + std::min(rows, free_rows), first_output_ + free_outputs});
+  if (end == read) return 0;
+  if (takes_snapshots(cache)) {
+    take_snapshot(cache, batch);
+    end = pause_for_snapshot(end);
   }
+  reserved_ = end - read;
+  first_choice_ = batch.outputs.size();
+  cache.states().extend(state_, reserved_);
+  const RowRange range =
+      batch.add_sequence(std::span(tokens_).subspan(read, reserved_), read, pages_, state_.slot, state_.window_pages);
+  for (int position = first_output_; position < end; ++position)
+    add_output(position, range.first + position - read, limits, batch);
+  return reserved_;
 }
 
-void Sequence::commit(std::span<const Choice> choices, std::vector<Event>& events, StatePool& pool) {
-  const int first_output = std::max(state_.tokens, first_output_);
-  pool.advance(state_, std::exchange(reserved_, 0));
-  for (int position = first_output; position < state_.tokens; ++position) {
-    const Choice& choice = choices[first_choice_ + position - first_output];
-    if (position + 1 == std::ssize(tokens_)) tokens_.push_back(choice.token);
-    events.push_back({id_, tokens_[position + 1], choice.logprob, finish_after(position + 1)});
+void Sequence::add_output(int position, int row, const Limits& limits, Batch& batch) {
+  const bool draws = position + 1 == std::ssize(tokens_);
+  if (draws) {
+    batch.add_output(row, request_.sampling, penalties_.adjustments(tokens_));
+  } else {
+    batch.add_output(row, {}, {}, tokens_[position + 1]);
+  }
+  batch.alternatives.back() = request_.alternatives;
+  if (!draws || !request_.constraint) return;
+  std::vector<uint32_t> mask(limits.mask_words());
+  if (request_.constraint->fill(mask)) batch.add_mask(mask);
+}
+
+void Sequence::commit(std::span<const Choice> choices, PrefixCache& cache, std::vector<Event>& events) {
+  const int full_pages = state_.tokens / kPageTokens;
+  cache.states().advance(state_, std::exchange(reserved_, 0));
+  for (size_t page = full_pages; request_.keep_prefix && std::cmp_less(page, state_.tokens / kPageTokens); ++page)
+    cache.enter(std::span(pages_).first(page + 1), std::span(tokens_).subspan(page * kPageTokens).first<kPageTokens>());
+  for (size_t choice = first_choice_; first_output_ < state_.tokens && !finished_; ++first_output_) {
+    events.push_back(take_choice(first_output_, choices[choice++]));
     finished_ = events.back().finish != Finish::none;
   }
 }
 
+Event Sequence::take_choice(int position, const Choice& choice) {
+  if (std::isnan(choice.logprob)) return {.request = id(), .finish = Finish::bad_logits};
+  if (position + 1 == std::ssize(tokens_)) {
+    if (request_.constraint && !request_.constraint->accept(choice.token))
+      return {.request = id(), .finish = Finish::dead_end};
+    tokens_.push_back(choice.token);
+  }
+  return {id(), tokens_[position + 1], choice.logprob, finish_after(position + 1), choice.alternatives};
+}
+
 Finish Sequence::finish_after(int index) const {
-  const int drawn = index + 1 - prompt_size_;
+  const int drawn = index + 1 - account_.prompt_tokens;
   if (drawn > 0 && std::ranges::count(request_.stop_tokens, tokens_[index]) > 0) return Finish::stop_token;
   if (drawn == request_.max_tokens) return Finish::max_tokens;
   return index == most_read_ ? Finish::context_full : Finish::none;

@@ -1,61 +1,72 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/penalty_window.h"
+#include "engine/prefix_cache.h"
 #include "engine/request.h"
-#include "engine/state_pool.h"
-#include "ops/batch.h"
-#include "plan/plan.h"
 
 namespace lanefold {
 
-/// One request under way: its tokens, how many of them the model has read, and the pages that hold those.
-/// It has no phases. A prompt is many unread tokens, and a drawn token is one.
+/// One request: its tokens, how many of them the model has read, and the pages that hold those.
+/// It has no phases. A prompt is many unread tokens, a drawn token is one, and pre-emption makes them all unread again.
 class Sequence {
  public:
   Sequence(RequestId id, Request request, int context);
 
-  RequestId id() const { return id_; }
+  RequestId id() const { return account_.request; }
   bool finished() const { return finished_; }
-  bool keeps_prefix() const { return request_.keep_prefix; }
+  Account account() const;
 
-  /// Enough for all the tokens that it may ever read.
-  int pages_needed() const { return divide_up(most_read_, kPageTokens); }
-  /// Its first tokens, which need no logits, so that another sequence's keys and values may serve for them.
-  std::span<const TokenId> reusable_tokens() const { return std::span(tokens_).first(first_output_); }
-  /// `pages` and `state` hold its first `state.tokens` tokens already.
-  void start(std::vector<int> pages, TextState state, const Limits& limits);
-  std::span<const int> pages() const { return pages_; }
-  std::span<const TokenId> read_tokens() const { return std::span(tokens_).first(state_.tokens); }
-  /// Its state, and the snapshot if it has one.
-  std::vector<TextState> states() const;
+  /// The most pages that it may ever hold.
+  int most_pages() const { return divide_up(most_read_, kPageTokens); }
+  /// Those that it lacks for the tokens that it has.
+  int missing_pages() const { return divide_up(readable(), kPageTokens) - static_cast<int>(pages_.size()); }
+  bool may_grow() const { return std::ssize(pages_) < most_pages(); }
+  void add_page(int page) { pages_.push_back(page); }
+  int unread() const { return readable() - state_.tokens; }
+  /// Whether all that it has to read is the token that it has just drawn.
+  bool decodes() const { return unread() == 1 && state_.tokens >= account_.prompt_tokens; }
 
-  /// Whether the next step goes on from where a later request is likely to part from this one.
-  bool wants_snapshot() const { return !snapshot_ && state_.tokens == snapshot_at_; }
-  void take_snapshot(StatePool& pool, Batch& batch) { snapshot_ = pool.snapshot(state_, batch); }
+  /// Its first tokens, which need no logits, so that cached pages may serve for them.
+  std::span<const TokenId> reusable_tokens() const;
+  /// Whether it has yet to enter in the cache a page with which `tokens` begin, after their first `cached` pages.
+  bool will_cache(std::span<const TokenId> tokens, size_t cached) const;
 
-  /// Adds as many unread tokens to the batch as the limits leave room for, which may be none.
-  void reserve(Batch& batch, const Limits& limits, StatePool& pool);
+  /// Takes all the pages that it lacks, beginning with those `cached`. False, with nothing taken, if that would leave
+  /// fewer than `spare` available.
+  bool start(std::vector<int> cached, int spare, PrefixCache& cache, Batch& batch);
+  /// Gives back its pages and its state. It may start again.
+  void stop(PrefixCache& cache);
+  void count_preemption() { ++account_.preemptions; }
+
+  /// Adds up to `rows` unread tokens to the batch, as the limits leave room. Gives their count, which may be 0.
+  int reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch);
   /// Takes the reserved tokens as read. `choices` are those of the whole batch.
-  void commit(std::span<const Choice> choices, std::vector<Event>& events, StatePool& pool);
+  void commit(std::span<const Choice> choices, PrefixCache& cache, std::vector<Event>& events);
 
  private:
+  int readable() const { return std::min(static_cast<int>(tokens_.size()), most_read_); }
+  bool takes_snapshots(const PrefixCache& cache) const { return request_.keep_prefix && cache.states().needed(); }
+  /// The page that ends where it has read to, or -1.
+  int page_just_filled() const;
+  int pause_for_snapshot(int end) const;
+  void take_snapshot(PrefixCache& cache, Batch& batch);
+  void add_output(int position, int row, const Limits& limits, Batch& batch);
+  Event take_choice(int position, const Choice& choice);
   Finish finish_after(int index) const;
 
-  RequestId id_;
+  Account account_;
   std::vector<TokenId> tokens_;  // the prompt, then those drawn
-  int prompt_size_;
-  Request request_;  // whose prompt has moved to `tokens_`
+  Request request_;              // whose prompt has moved to `tokens_`
   PenaltyWindow penalties_;
-  int first_output_;  // the first position whose logits are needed
+  int first_output_;  // the first position whose logits are still needed
   int most_read_;     // the last token is never read, since nothing follows it
   std::vector<int> pages_;
   TextState state_;
-  std::optional<TextState> snapshot_;
-  int snapshot_at_ = -1;
+  std::array<int, 2> landmarks_{};  // where later requests are likely to part from this one
+  int passing_snapshot_ = -1;       // the page of its latest other snapshot, which the next one replaces
   int reserved_ = 0;
   size_t first_choice_ = 0;  // where the reserved tokens' outputs start in the batch
   bool finished_ = false;

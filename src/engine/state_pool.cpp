@@ -4,9 +4,9 @@
 
 namespace lanefold {
 
-TextState StatePool::take() { return {.slot = needed_ ? slots_.take() : 0}; }
+TextState StatePool::take(int tokens) { return {.slot = needed_ ? slots_.take() : 0, .tokens = tokens}; }
 
-TextState StatePool::snapshot(const TextState& state, Batch& batch) {
+TextState StatePool::copy(const TextState& state, Batch& batch) {
   TextState copy = state;
   copy.slot = slots_.take();
   pages_.share(std::span(copy.window_pages).subspan(copy.first_held));
@@ -18,6 +18,11 @@ void StatePool::release(const TextState& state) {
   if (!needed_) return;
   slots_.release({&state.slot, 1});
   pages_.release(std::span(state.window_pages).subspan(state.first_held));
+}
+
+void StatePool::reset() {
+  slots_.reset();
+  pages_.reset();
 }
 
 void StatePool::extend(TextState& state, int count) {

@@ -29,12 +29,14 @@ class StatePool {
   int free_slots() const { return slots_.free_pages(); }
   int free_pages() const { return pages_.free_pages(); }
 
-  /// The state of an empty text. There must be room.
-  TextState take();
-  /// A copy of `state` as it is before `batch` runs. There must be room. Of the two, only one may ever go on, or else
-  /// the copy once the original is released, since they share a part-filled page.
-  TextState snapshot(const TextState& state, Batch& batch);
+  /// The state of an empty text, or if none is needed, of any. There must be room.
+  TextState take(int tokens = 0);
+  /// A copy of `state` as it is before `batch` runs. There must be room. The two share their pages, so unless the last
+  /// is full, only one of them may go on at a time.
+  TextState copy(const TextState& state, Batch& batch);
   void release(const TextState& state);
+  /// Frees every slot and page.
+  void reset();
 
   /// Before a step that reads `count` more tokens.
   void extend(TextState& state, int count);

@@ -1,9 +1,16 @@
 #include "engine/workload.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace lanefold {
 namespace {
+
+/// A request leaves up to three snapshots. The plan has one slot for each sequence's, and these.
+constexpr int kSpareSnapshots = 2;
+/// So that a server scores a prompt at a fair speed without planning logits for every row.
+constexpr int kServedOutputs = 32;
+constexpr int kMostPoolTokens = 1 << 30;  // a slot's number is an int
 
 /// Enough rows for a matrix product to reach the device's peak, and no more, since activations grow with them.
 int row_budget(BackendKind kind) {
@@ -18,7 +25,7 @@ int row_budget(BackendKind kind) {
 
 /// Windowed caches get a pool of their own where that saves memory.
 Limits with_slots(Limits limits, const Program& program, const Workload& workload) {
-  limits.slots = workload.sequences * (workload.keeps_prefix ? 2 : 1);
+  limits.slots = workload.sequences + (workload.keeps_prefix ? workload.sequences + kSpareSnapshots : 0);
   for (const Cache& cache : program.caches()) limits.window = std::max(limits.window, cache.window);
   if (limits.window >= limits.context || limits.window_pages() >= limits.pages) limits.window = 0;
   if (limits.window == 0 && program.states().empty()) limits.slots = 0;
@@ -33,37 +40,19 @@ Result<Binding> bind_context(const Model& model, const Target& target, const Wor
   return binding;
 }
 
-}  // namespace
+/// The binding for the most pages, up to `most` tokens, that fits; or else that for `least`.
+template <class Bind>
+Result<Binding> bind_most(int least, int most, const Bind& bind) {
+  Binding best = TRY(bind(most));
+  if (fits(best) || most <= least) return best;
 
-Limits limits_for(const Workload& workload, BackendKind kind, int context) {
-  // A scored row has logits for the whole vocabulary, which outweigh all its other activations.
-  const int64_t budget = row_budget(kind) / (workload.scores ? 4 : 1);
-  const int64_t waiting = std::min<int64_t>(workload.prompt_tokens, int64_t{context} * workload.sequences);
-  const int rows = std::max(static_cast<int>(std::min(budget, waiting)), workload.sequences);
-  return {.rows = rows,
-          .sequences = workload.sequences,
-          .outputs = workload.scores ? rows : workload.sequences,
-          .context = context,
-          .pages = workload.sequences * divide_up(context, kPageTokens),
-          .adjustments = workload.sequences * std::min(workload.penalty_reach, context)};
-}
-
-Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload) {
-  if (workload.context) return bind_context(model, target, workload, *workload.context);
-  return bind_largest(model, target, workload, std::min({kDefaultContext, workload.longest, model.max_context()}));
-}
-
-Result<Binding> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest) {
-  Binding best = TRY(bind_context(model, target, workload, longest));
-  if (fits(best) || longest <= kPageTokens) return best;
-
-  best = TRY(bind_context(model, target, workload, kPageTokens));
+  best = TRY(bind(least));
   if (!fits(best)) return best;
-  int enough = 1;  // pages
-  int too_many = divide_up(longest, kPageTokens);
+  int enough = divide_up(least, kPageTokens);
+  int too_many = divide_up(most, kPageTokens);
   while (too_many - enough > 1) {
-    const int middle = (enough + too_many) / 2;
-    Binding trial = TRY(bind_context(model, target, workload, middle * kPageTokens));
+    const int middle = std::midpoint(enough, too_many);
+    Binding trial = TRY(bind(middle * kPageTokens));
     if (fits(trial)) {
       enough = middle;
       best = std::move(trial);
@@ -72,6 +61,57 @@ Result<Binding> bind_largest(const Model& model, const Target& target, const Wor
     }
   }
   return best;
+}
+
+/// The context is chosen as if for one request. The pool leaves memory over, for other models and other programs.
+Result<Binding> bind_shared_pool(const Model& model, const Target& target, Workload workload) {
+  workload.pool_tokens = 0;
+  Binding least = TRY(bind_workload(model, target, workload));
+  if (!fits(least)) return least;
+  Target sparing = target;
+  sparing.device.memory_limit_bytes = std::midpoint<uint64_t>(least.memory.total(), target.device.memory_limit_bytes);
+  const int context = least.limits.context;
+  const int64_t all = int64_t{workload.sequences} * round_up(context, kPageTokens);
+  Binding binding = TRY(bind_most(context, static_cast<int>(std::min<int64_t>(all, kMostPoolTokens)), [&](int tokens) {
+    workload.pool_tokens = tokens;
+    return bind_context(model, sparing, workload, context);
+  }));
+  binding.target = target;
+  return binding;
+}
+
+}  // namespace
+
+Limits limits_for(const Workload& workload, BackendKind kind, int context) {
+  // A scored row has logits for the whole vocabulary, which outweigh all its other activations.
+  const int64_t budget = row_budget(kind) / (workload.scores ? 4 : 1);
+  const int64_t waiting = std::min<int64_t>(workload.prompt_tokens, int64_t{context} * workload.sequences);
+  const int rows = std::max(static_cast<int>(std::min(budget, waiting)), workload.sequences);
+  const int outputs = std::max(workload.sequences, workload.echoes ? std::min(kServedOutputs, rows) : 0);
+  const int pages = divide_up(context, kPageTokens);
+  return {.rows = rows,
+          .sequences = workload.sequences,
+          .outputs = workload.scores ? rows : outputs,
+          .context = context,
+          .pages = workload.pool_tokens ? std::max(pages, divide_up(*workload.pool_tokens, kPageTokens))
+                                        : workload.sequences * pages,
+          .adjustments = workload.sequences * (std::min(workload.penalty_reach, context) + workload.biases),
+          .masks = workload.constrained};
+}
+
+Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload) {
+  if (workload.shares_pool && !workload.pool_tokens) return bind_shared_pool(model, target, workload);
+  const int pool = workload.pool_tokens.value_or(0) > 0 ? *workload.pool_tokens : kUnlimited;
+  if (workload.context > pool) {
+    return fail(ErrorKind::bad_input, "a KV cache of {} tokens cannot hold a context of {}; raise it, or lower -c", pool,
+                *workload.context);
+  }
+  if (workload.context) return bind_context(model, target, workload, *workload.context);
+  return bind_largest(model, target, workload, std::min({kDefaultContext, workload.longest, model.max_context(), pool}));
+}
+
+Result<Binding> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest) {
+  return bind_most(kPageTokens, longest, [&](int context) { return bind_context(model, target, workload, context); });
 }
 
 }  // namespace lanefold

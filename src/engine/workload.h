@@ -17,9 +17,23 @@ struct Workload {
   int sequences = 1;
   int prompt_tokens = kUnlimited;  // the most that wait to be read at once
   int penalty_reach = 0;
+  int biases = 0;             // the most in one request
+  bool constrained = false;   // whether requests may have a Constraint
   bool scores = false;        // whether prompts' tokens are scored
   bool keeps_prefix = false;  // whether requests do, for which recurrent and windowed layers need snapshots
+  bool echoes = false;  // whether some requests score theirs, which may then take more steps
+  /// Whether the sequences may share a KV cache that is too small for them all at full length, and be pre-empted. Unless
+  /// `pool_tokens` gives its size, it holds one context, and more in up to half of the memory that is then left.
+  bool shares_pool = false;
+  std::optional<int> pool_tokens;
 };
+
+/// The most biases in one request of a server's.
+constexpr int kMostBiases = 1024;
+
+/// All that a server's requests may ask for.
+constexpr Workload kAnyRequest{
+    .penalty_reach = kUnlimited, .biases = kMostBiases, .constrained = true, .keeps_prefix = true, .echoes = true};
 
 Limits limits_for(const Workload& workload, BackendKind kind, int context);
 

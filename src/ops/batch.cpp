@@ -33,6 +33,12 @@ RowRange Batch::add_sequence(std::span<const TokenId> tokens, int first_position
 void Batch::add_output(int row, const Sampling& sampling, std::span<const Adjustment> row_adjustments, TokenId scored) {
   outputs.push_back({row, scored, count(adjustments), count(row_adjustments), sampling});
   adjustments.insert(adjustments.end(), row_adjustments.begin(), row_adjustments.end());
+  alternatives.push_back(0);
+}
+
+void Batch::add_mask(std::span<const uint32_t> mask) {
+  outputs.back().first_mask_word = count(masks);
+  masks.insert(masks.end(), mask.begin(), mask.end());
 }
 
 void Batch::clear() {
@@ -41,6 +47,8 @@ void Batch::clear() {
   pages.clear();
   outputs.clear();
   adjustments.clear();
+  masks.clear();
+  alternatives.clear();
   slot_copies.clear();
 }
 
@@ -51,7 +59,7 @@ int Batch::context() const {
 }
 
 BatchView Batch::view() const {
-  return {rows.data(), sequences.data(), pages.data(), outputs.data(), adjustments.data(), count(sequences)};
+  return {rows.data(), sequences.data(), pages.data(), outputs.data(), adjustments.data(), masks.data(), count(sequences)};
 }
 
 }  // namespace lanefold

@@ -20,6 +20,8 @@ struct Batch {
   std::vector<int> pages;
   std::vector<Output> outputs;
   std::vector<Adjustment> adjustments;
+  std::vector<uint32_t> masks;
+  std::vector<int> alternatives;      // for each output, how many of the likeliest tokens to report
   std::vector<SlotCopy> slot_copies;  // made in order, before the rows are read
 
   /// Appends `tokens` at the positions from `first_position`. `page_table` covers the sequence from its start to them.
@@ -28,6 +30,8 @@ struct Batch {
                         int state_slot = 0, std::span<const int> window_table = {});
   void add_output(int row, const Sampling& sampling, std::span<const Adjustment> row_adjustments = {},
                   TokenId scored = -1);
+  /// The last output may draw only the tokens whose bits are set.
+  void add_mask(std::span<const uint32_t> mask);
   void clear();
 
   /// The most tokens that any row sees.

@@ -10,6 +10,8 @@ namespace lanefold {
 
 /// Tokens to a KV page.
 constexpr int kPageTokens = 16;
+/// A mask has a bit for each token, from the lowest bit of its first word up.
+constexpr int kMaskWordTokens = 32;
 
 struct Row {
   TokenId token = 0;
@@ -57,6 +59,7 @@ struct Output {
   int first_adjustment = 0;  // in `adjustments`, with no token twice
   int adjustment_count = 0;
   Sampling sampling;
+  int first_mask_word = -1;  // in `masks`; -1 if any token may be drawn
 };
 
 struct BatchView {
@@ -65,7 +68,13 @@ struct BatchView {
   const int* pages = nullptr;
   const Output* outputs = nullptr;
   const Adjustment* adjustments = nullptr;
+  const uint32_t* masks = nullptr;
   int sequence_count = 0;
+
+  LANEFOLD_PORTABLE bool allows(const Output& output, TokenId token) const {
+    return output.first_mask_word < 0 ||
+           (masks[output.first_mask_word + token / kMaskWordTokens] >> token % kMaskWordTokens & 1) != 0;
+  }
 
   /// Where the sequence of `row` keeps the keys and values of `position`.
   LANEFOLD_PORTABLE int slot_of(const Row& row, int position) const {

@@ -77,6 +77,11 @@ void evaluate(Reference& reference, const AdjustLogits& op) {
       logit += change.bias;
       logit = (logit > 0 ? logit / change.repetition : logit * change.repetition) - change.penalty;
     }
+    const BatchView batch = reference.batch().view();
+    const std::span<double> row = reference.row(op.out, r);
+    for (TokenId token = 0; token < std::ssize(row); ++token) {
+      if (!batch.allows(output, token)) row[token] = -INFINITY;
+    }
   }
 }
 

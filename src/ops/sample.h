@@ -15,7 +15,7 @@ struct Unary {
   Operands operands() const { return {.reads = {in}, .writes = {out}}; }
 };
 
-/// Copies the logits, with each row's bias and penalties.
+/// Copies the logits, with each row's bias and penalties, and -inf for what its mask forbids.
 struct AdjustLogits : Unary {
   static constexpr std::string_view kName = "adjust_logits";
 };

@@ -19,8 +19,11 @@ struct Limits {
   int adjustments = 0;  // in one step, over all outputs
   int slots = 0;        // for the states of sequences and their snapshots; 0 if neither states nor windows need any
   int window = 0;       // the widest, if the windowed caches have a pool of their own
+  int vocabulary = 0;   // binding sets it, if the program has a sampler
+  bool masks = false;   // whether outputs may have them
 
-  /// That pool. A window and the page being filled overlap at most two more pages than they would fill.
+  int mask_words() const { return masks ? divide_up(vocabulary, kMaskWordTokens) : 0; }
+  /// The windowed caches' pool. A window and the page being filled overlap at most two more pages than they would fill.
   int window_pages() const {
     return window > 0 ? slots * (divide_up(window, kPageTokens) + 2) + rows / kPageTokens : 0;
   }

@@ -165,6 +165,7 @@ size_t Binding::slot_bytes() const {
 Result<Binding> bind_program(Program program, Target target, Limits limits) {
   TRY(program.status());
   if (!program.states().empty()) limits.slots = std::max(limits.slots, limits.sequences);
+  if (const ValueId logits = program.results().logits; given(logits)) limits.vocabulary = program[logits].width;
   Binding binding{std::move(program), std::move(target), limits};
   // Attention is bound by context too, since splitting the keys across the device pays only when there are many.
   for (const int rows : ladder(1, 2, limits.rows)) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/sizes.h"
+#include "ops/sample_math.h"
 
 namespace lanefold {
 
@@ -85,6 +87,8 @@ Status Plan::check(const Batch& batch) const {
     return fail(ErrorKind::context_length, "a sequence of {} tokens is longer than the context of {}", batch.context(),
                 limits.context);
   }
+  if (exceeds(batch.masks, limits.outputs * limits.mask_words()))
+    return fail(ErrorKind::bad_input, "the step has masks of tokens that the plan has no room for");
   TRY(check_places(batch));
   for (const Output& output : batch.outputs) {
     if (output.row < 0 || output.row >= std::ssize(batch.rows))
@@ -153,14 +157,28 @@ Result<std::vector<Choice>> Plan::run(const Batch& batch) {
   const std::vector<float> tokens = TRY(read(results.tokens, outputs));  // f32 holds every id below 2^24 exactly
   const std::vector<float> logprobs = TRY(read(results.logprobs, outputs));
   for (int i = 0; i < outputs; ++i) {
-    if (std::isnan(logprobs[i])) {
-      return fail(ErrorKind::bad_input,
-                  "the model's logits are not numbers: its weights are damaged, or its activations overflow {}",
-                  name_of(binding_.program.operand_type()));
-    }
     choices.push_back({static_cast<TokenId>(tokens[i]), logprobs[i]});
+    if (batch.alternatives[i] > 0 && !std::isnan(logprobs[i])) TRY(add_alternatives(batch, i, choices.back()));
   }
   return choices;
+}
+
+/// Few requests ask for these, so they are found on the host and cost the others nothing.
+Status Plan::add_alternatives(const Batch& batch, int output, Choice& choice) {
+  const ValueId id = binding_.program.results().logits;
+  std::vector<float> logits(binding_.program[id].width);
+  const std::span bytes = std::as_writable_bytes(std::span(logits));
+  TRY(backend_->download(values_[index_of(id)] + output * bytes.size(), bytes));
+
+  std::vector<TokenId> best(std::min<size_t>(batch.alternatives[output], logits.size()));
+  std::vector<TokenId> all(logits.size());
+  std::iota(all.begin(), all.end(), 0);
+  const auto rank = [&](TokenId token) { return rank_of(logits[token], token); };
+  std::ranges::partial_sort_copy(all, best, std::greater(), rank, rank);
+  const TokenId scored = batch.outputs[output].scored;
+  const float known = logits[scored >= 0 ? scored : choice.token];
+  for (const TokenId token : best) choice.alternatives.push_back({token, choice.logprob + (logits[token] - known)});
+  return {};
 }
 
 Result<std::vector<float>> Plan::read(ValueId id, int rows) {

@@ -8,10 +8,18 @@
 
 namespace lanefold {
 
+struct Alternative {
+  TokenId token = 0;
+  float logprob = 0;
+
+  bool operator==(const Alternative&) const = default;
+};
+
 /// What a step gives for one of the batch's outputs.
 struct Choice {
   TokenId token = 0;
-  float logprob = 0;  // of the output's scored token, or else of `token`
+  float logprob = 0;  // of the output's scored token, or else of `token`; NaN if the logits are not numbers
+  std::vector<Alternative> alternatives;  // likeliest first, and among equals the lowest id
 };
 
 /// A binding with its weights packed on the device and every address fixed. It allocates no device memory later.
@@ -42,6 +50,7 @@ class Plan {
   Status pack_weights();
   Status check(const Batch& batch) const;
   Status check_places(const Batch& batch) const;
+  Status add_alternatives(const Batch& batch, int output, Choice& choice);
   Pass prepare(Section section, size_t rows, const Batch& batch);
 
   Binding binding_;

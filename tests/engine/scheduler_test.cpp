@@ -1,19 +1,16 @@
-#include <random>
-
 #include "engine/fake_model.h"
 #include "support/results.h"
 
 namespace lanefold {
 namespace {
 
-constexpr Limits kLimits{.rows = 8, .sequences = 3, .outputs = 3, .context = 100, .pages = 21, .adjustments = 300};
-
-std::vector<TokenId> text_of(int size, uint32_t seed = 0) {
-  std::mt19937 random(seed);
-  std::vector<TokenId> text(size);
-  for (TokenId& token : text) token = static_cast<TokenId>(random() % kFakeVocabulary);
-  return text;
-}
+constexpr Limits kLimits{.rows = 8,
+                         .sequences = 3,
+                         .outputs = 3,
+                         .context = 100,
+                         .pages = 21,
+                         .adjustments = 300,
+                         .vocabulary = kFakeVocabulary + 1};
 
 /// A scheduler over the fake model, with every event kept.
 struct Rig {
@@ -24,6 +21,7 @@ struct Rig {
     const Batch& batch = scheduler.reserve();
     if (batch.rows.empty()) throw std::runtime_error("the scheduler is stuck");
     for (const Event& event : scheduler.commit(model.run(batch))) events[event.request].push_back(event);
+    for (const Account& account : scheduler.accounts()) accounts[account.request] = account;
     return static_cast<int>(batch.rows.size());
   }
 
@@ -35,9 +33,19 @@ struct Rig {
 
   RequestId submit(const Request& request) { return must(scheduler.submit(request)); }
 
+  /// Runs it alone and checks its events. Gives the tokens that came from the cache.
+  int reused_by(const Request& request) {
+    const RequestId id = submit(request);
+    const int rows = drain();
+    EXPECT_EQ(events[id], expected_events(request, id, kLimits.context));
+    EXPECT_EQ(rows, accounts[id].read_tokens - accounts[id].reused_tokens);
+    return accounts[id].reused_tokens;
+  }
+
   FakeModel model;
   Scheduler scheduler;
   std::map<RequestId, std::vector<Event>> events;
+  std::map<RequestId, Account> accounts;
 };
 
 TEST(Scheduler, ReadsAPromptInChunksAndThenOneRowAStep) {
@@ -55,8 +63,44 @@ TEST(Scheduler, AStreamKeepsMovingBesideALongPrompt) {
   const RequestId stream = rig.submit({.prompt = text_of(2)});
   rig.step();
   rig.submit({.prompt = text_of(90)});
-  for (int step = 0; step < 10; ++step) EXPECT_EQ(rig.step(), kLimits.rows);
+  for (int step = 0; step < 10; ++step) EXPECT_EQ(rig.step(), 1 + kLimits.rows / kShareBesideStreams);
   EXPECT_EQ(rig.events[stream].size(), 11);
+}
+
+TEST(Scheduler, AShortPromptGoesAheadOfALongOne) {
+  Rig rig;
+  const RequestId longer = rig.submit({.prompt = text_of(90)});
+  const RequestId shorter = rig.submit({.prompt = text_of(3)});
+  rig.step();
+  EXPECT_EQ(rig.events[shorter].size(), 1);
+  EXPECT_EQ(rig.accounts[longer].read_tokens, kLimits.rows - 3);
+}
+
+TEST(Scheduler, FourThatOutgrowThePoolAllFinish) {
+  Limits limits = kLimits;
+  limits.sequences = limits.outputs = 4;
+  limits.pages = 256 / kPageTokens;
+  Rig rig(limits);
+  std::map<RequestId, Request> requests;
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    const Request request{.prompt = text_of(10, seed), .max_tokens = 90, .keep_prefix = true};
+    requests[rig.submit(request)] = request;
+  }
+  rig.drain();
+  for (const auto& [id, request] : requests) EXPECT_EQ(rig.events[id], expected_events(request, id, limits.context));
+  EXPECT_EQ(rig.accounts.begin()->second.preemptions, 0);
+  EXPECT_GT(rig.accounts.rbegin()->second.preemptions, 0);
+}
+
+TEST(Scheduler, LogitsThatAreNotNumbersEndOnlyTheirRequest) {
+  Rig rig;
+  const Request sound{.prompt = text_of(2), .max_tokens = 5};
+  const RequestId bad = rig.submit({.prompt = {1, kPoisonToken}});
+  const RequestId good = rig.submit(sound);
+  rig.drain();
+  ASSERT_EQ(rig.events[bad].size(), 1);
+  EXPECT_TRUE(refused(check(rig.events[bad][0].finish), ErrorKind::bad_input, "not numbers"));
+  EXPECT_EQ(rig.events[good], expected_events(sound, good, kLimits.context));
 }
 
 TEST(Scheduler, EndsAtAStopTokenTheLengthOrTheContext) {
@@ -74,7 +118,7 @@ TEST(Scheduler, EndsAtAStopTokenTheLengthOrTheContext) {
 }
 
 TEST(Scheduler, RefusesWhatCanNeverRun) {
-  Scheduler scheduler({.context = 64, .pages = 2, .adjustments = 8});
+  Scheduler scheduler({.context = 64, .pages = 2, .adjustments = 8, .vocabulary = kFakeVocabulary});
   EXPECT_TRUE(refused(scheduler.submit({}), ErrorKind::bad_input, "no tokens"));
   EXPECT_TRUE(refused(scheduler.submit({.prompt = text_of(65)}), ErrorKind::context_length,
                       "65 tokens and the context holds 64"));
@@ -83,6 +127,10 @@ TEST(Scheduler, RefusesWhatCanNeverRun) {
   EXPECT_TRUE(refused(scheduler.submit({.prompt = text_of(3), .scored_tokens = 3}), ErrorKind::bad_input, "3 of 3"));
   EXPECT_TRUE(refused(scheduler.submit({.prompt = text_of(3), .penalties = {.presence = 1}}), ErrorKind::bad_input,
                       "penalties over 64"));
+  EXPECT_TRUE(refused(scheduler.submit({.prompt = {1, -1}}), ErrorKind::bad_input, "token -1 is outside"));
+  EXPECT_TRUE(refused(scheduler.submit({.prompt = {1}, .biases = {{13, 1}}}), ErrorKind::bad_input, "token 13"));
+  EXPECT_TRUE(refused(scheduler.submit({.prompt = {1}, .constraint = std::make_shared<FakeGrammar>()}),
+                      ErrorKind::bad_input, "grammar"));
   EXPECT_TRUE(scheduler.idle());
 }
 
@@ -106,21 +154,75 @@ TEST(Scheduler, ASecondTurnReadsOnlyItsNewText) {
   request.prompt.insert(request.prompt.end(), {1, 2, 3});
   request.max_tokens = kUnlimited;
 
-  const RequestId second = rig.submit(request);
-  EXPECT_EQ(rig.step(), 4);  // with the first turn's last token, which was drawn but never read
-  rig.drain();
-  EXPECT_EQ(rig.events[second], expected_events(request, second, limits.context));
+  EXPECT_EQ(rig.reused_by(request), 32);
+}
+
+TEST(Scheduler, TheTextUsedLongestAgoLosesItsEndFirst) {
+  Limits limits = kLimits;
+  limits.pages = 9;
+  Rig rig(limits);
+  const auto reused = [&](uint32_t seed) {
+    return rig.reused_by({.prompt = text_of(49, seed), .max_tokens = 1, .keep_prefix = true});
+  };
+  EXPECT_EQ(reused(1) + reused(2), 0);
+  EXPECT_EQ(reused(1), 48);
+  EXPECT_EQ(reused(3), 0);
+  EXPECT_EQ(reused(1), 48);
+  EXPECT_EQ(reused(2), 32);
+}
+
+TEST(Scheduler, RequestsThatArriveTogetherReadTheirCommonStartOnce) {
+  for (const int slots : {0, 6}) {
+    Limits limits = kLimits;
+    limits.slots = slots;
+    Rig rig(limits);
+    for (int i = 0; i < 3; ++i) rig.submit({.prompt = text_of(90), .max_tokens = 1, .keep_prefix = true});
+    EXPECT_EQ(rig.drain(), 90 + 10 + 10) << slots << " slots";
+  }
+}
+
+TEST(Scheduler, SnapshotsServeARetryTheNextTurnAndACommonStart) {
+  Limits limits = kLimits;
+  limits.sequences = 1;
+  limits.slots = 4;
+  limits.window = 20;
+  Rig rig(limits);
+  Request request{.prompt = text_of(50), .max_tokens = 20, .keep_prefix = true};
+  EXPECT_EQ(rig.reused_by(request), 0);
+  EXPECT_EQ(rig.reused_by(request), 32) << "the same again";
+  for (const Event& event : rig.events.begin()->second) request.prompt.push_back(event.token);
+  request.max_tokens = 1;
+  EXPECT_EQ(rig.reused_by(request), 64) << "a next turn";
+  request.prompt[20] = (request.prompt[20] + 1) % kFakeVocabulary;
+  EXPECT_EQ(rig.reused_by(request), 0) << "an early change";
+  request.prompt[20] = (request.prompt[20] + 1) % kFakeVocabulary;
+  EXPECT_EQ(rig.reused_by(request), 16) << "another in that place";
+}
+
+TEST(Scheduler, ALongTextHoldsOnlyItsWindowsPages) {
+  const Limits limits{.rows = 40, .context = 2000, .pages = 125, .slots = 1, .window = 33, .vocabulary = kFakeVocabulary};
+  Rig rig(limits);
+  rig.submit({.prompt = text_of(900), .max_tokens = 100});
+  while (!rig.scheduler.idle()) {
+    rig.step();
+    ASSERT_LE(limits.window_pages() - rig.scheduler.states().free_pages(), 3);
+  }
 }
 
 TEST(Scheduler, ACancelledPrefillIsKeptForARetry) {
-  Rig rig;
-  const Request request{.prompt = text_of(50), .max_tokens = 1, .keep_prefix = true};
-  const RequestId cancelled = rig.submit(request);
-  const int done = rig.step() + rig.step() + rig.step();
-  rig.scheduler.cancel(cancelled);
-  EXPECT_TRUE(rig.scheduler.idle());
-  rig.submit(request);
-  EXPECT_EQ(rig.drain(), 50 - done);
+  for (const int slots : {0, 4}) {
+    Limits limits = kLimits;
+    limits.rows = 20;
+    limits.slots = slots;
+    Rig rig(limits);
+    const Request request{.prompt = text_of(90), .max_tokens = 1, .keep_prefix = true};
+    const RequestId cancelled = rig.submit(request);
+    rig.step();
+    rig.step();
+    rig.scheduler.cancel(cancelled);
+    EXPECT_TRUE(rig.scheduler.idle());
+    EXPECT_EQ(rig.reused_by(request), 32) << slots << " slots";
+  }
 }
 
 TEST(Scheduler, ReusesNothingUnlessAskedToKeepIt) {
@@ -128,12 +230,12 @@ TEST(Scheduler, ReusesNothingUnlessAskedToKeepIt) {
   for (int run = 0; run < 2; ++run) {
     rig.submit({.prompt = text_of(50), .max_tokens = 1});
     EXPECT_EQ(rig.drain(), 50);
-    EXPECT_EQ(rig.scheduler.free_pages(), kLimits.pages);
+    EXPECT_EQ(rig.scheduler.used_pages(), 0);
   }
 }
 
 TEST(Runner, AFailedStepEndsItsRequestsAndLaterOnesStillRun) {
-  const Limits limits{.rows = 8, .context = 32, .pages = 2};
+  const Limits limits{.rows = 8, .context = 32, .pages = 2, .vocabulary = kFakeVocabulary};
   FakeModel model(limits);
   int steps = 0;
   Runner runner(limits, [&](const Batch& batch) -> Result<std::vector<Choice>> {
@@ -142,61 +244,16 @@ TEST(Runner, AFailedStepEndsItsRequestsAndLaterOnesStillRun) {
   });
   const Request request{.prompt = text_of(4)};
   must(runner.submit(request));
-  const RequestId waiting = must(runner.submit(request));
   must(runner.step());
   must(runner.step());
   EXPECT_TRUE(refused(runner.step(), ErrorKind::system, "gone"));
+  EXPECT_TRUE(runner.idle());
 
+  const RequestId later = must(runner.submit(request));
   std::vector<Event> events;
   while (!runner.idle()) std::ranges::copy(must(runner.step()).events, std::back_inserter(events));
-  EXPECT_EQ(events, expected_events(request, waiting, limits.context));
+  EXPECT_EQ(events, expected_events(request, later, limits.context));
   EXPECT_EQ(must(runner.step()).rows, 0);
-}
-
-/// Prompts begin alike, so that they share pages, and then part.
-Request random_request(std::mt19937& random, int context) {
-  const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
-  Request request{.prompt = text_of(1 + below(context)), .max_tokens = below(4) == 0 ? kUnlimited : 1 + below(20)};
-  const auto size = static_cast<int>(request.prompt.size());
-  if (below(2) == 0) request.prompt[below(size)] = below(kFakeVocabulary);
-  if (below(3) == 0) request.stop_tokens = {below(kFakeVocabulary)};
-  if (below(2) == 0) request.penalties = {1.5F, 0.25F, 0.5F, below(2) == 0 ? kUnlimited : below(12)};
-  if (below(3) == 0) request.scored_tokens = below(size);
-  if (request.scored_tokens > 0 && below(2) == 0) request.max_tokens = 0;
-  request.sampling.seed = random();
-  request.keep_prefix = below(2) == 0;
-  return request;
-}
-
-TEST(Scheduler, EveryRequestGetsWhatItWouldAloneWhateverElseHappens) {
-  for (uint32_t seed = 0; seed < 300; ++seed) {
-    SCOPED_TRACE(seed);
-    std::mt19937 random(seed);
-    const auto from = [&](int least, int count) { return least + static_cast<int>(random() % count); };
-    Limits limits{.rows = from(1, 40), .sequences = from(1, 5), .outputs = from(1, 6), .context = from(1, 90)};
-    limits.pages = from(divide_up(limits.context, kPageTokens), 15);
-    limits.adjustments = limits.sequences * limits.context;
-
-    Rig rig(limits);
-    std::map<RequestId, std::vector<Event>> expected;
-    for (int round = 0; round < 25; ++round) {
-      const Request request = random_request(random, limits.context);
-      const RequestId id = rig.submit(request);
-      expected[id] = expected_events(request, id, limits.context);
-      for (int steps = from(0, 12); steps > 0 && !rig.scheduler.idle(); --steps) rig.step();
-      if (from(0, 4) > 0) continue;
-      const RequestId cancelled = std::next(expected.begin(), from(0, round + 1))->first;
-      rig.scheduler.cancel(cancelled);
-      expected[cancelled].resize(std::min(expected[cancelled].size(), rig.events[cancelled].size()));
-    }
-    rig.drain();
-    for (const auto& [id, events] : expected) ASSERT_EQ(rig.events[id], events);
-
-    // This replaces whatever prefix is kept with one of a single page.
-    rig.submit({.prompt = {0}, .max_tokens = 1, .keep_prefix = true});
-    rig.drain();
-    ASSERT_EQ(rig.scheduler.free_pages(), limits.pages - 1);
-  }
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 
 #include "backends/loader.h"
 #include "base/log.h"
+#include "engine/state_pool.h"
 #include "models/model.h"
 #include "ops/reference.h"
 #include "plan/plan.h"
@@ -36,7 +37,19 @@ std::vector<int> parse_numbers(const std::string& text) {
   return numbers;
 }
 
-std::vector<Batch> steps_of(const Job& job) {
+/// Windowed caches get a pool of their own, however little it saves.
+Limits limits_of(const Job& job, const Program& program) {
+  int rows = 1;
+  for (const int chunk : job.chunks) rows = std::clamp(chunk, rows, job.context());
+  Limits limits{.rows = rows, .outputs = rows, .context = job.context(), .pages = job.pages(), .slots = 2};
+  for (const Cache& cache : program.caches()) limits.window = std::max(limits.window, cache.window);
+  return limits;
+}
+
+/// Every fifth step goes on from a snapshot.
+std::vector<Batch> steps_of(const Job& job, const Limits& limits) {
+  StatePool pool(limits);
+  TextState state = pool.take();
   // Backwards, so that a kernel which ignores the page table fails.
   std::vector<int> page_table(job.pages());
   std::ranges::generate(page_table, [page = job.pages()]() mutable { return --page; });
@@ -46,7 +59,11 @@ std::vector<Batch> steps_of(const Job& job) {
     const int chunk = steps.size() < job.chunks.size() ? job.chunks[steps.size()] : 1;
     const int count = std::clamp(chunk, 1, job.context() - position);
     Batch& batch = steps.emplace_back();
-    batch.add_sequence(std::span(job.tokens).subspan(position, count), position, page_table);
+    if (steps.size() % 5 == 0) pool.release(std::exchange(state, pool.copy(state, batch)));
+    pool.extend(state, count);
+    batch.add_sequence(std::span(job.tokens).subspan(position, count), position, page_table, state.slot,
+                       state.window_pages);
+    pool.advance(state, count);
     for (int row = 0; row < count; ++row) batch.add_output(row, {});
     position += count;
   }
@@ -56,7 +73,7 @@ std::vector<Batch> steps_of(const Job& job) {
 std::vector<float> run_on_reference(const Program& program, const Job& job) {
   Reference reference(program, Reference::Rounding::as_declared);
   std::vector<float> logits;
-  for (const Batch& batch : steps_of(job)) {
+  for (const Batch& batch : steps_of(job, limits_of(job, program))) {
     reference.run(batch);
     std::ranges::copy(reference.all(program.results().logits), std::back_inserter(logits));
   }
@@ -68,16 +85,13 @@ Result<std::vector<float>> run_on_device(Program program, const Job& job, std::s
   Target target = TRY(find_target(device, warnings));
   if (const char* names = std::getenv("LANEFOLD_DISABLE")) target.disabled = Disabled(names);
 
-  const std::vector<Batch> steps = steps_of(job);
-  int rows = 1;
-  for (const Batch& batch : steps) rows = std::max(rows, static_cast<int>(batch.rows.size()));
-  const Limits limits{.rows = rows, .outputs = rows, .context = job.context(), .pages = job.pages()};
+  const Limits limits = limits_of(job, program);
   const ValueId result = program.results().logits;
   const std::unique_ptr<Plan> plan = TRY(Plan::load(TRY(bind_program(std::move(program), target, limits))));
   TRY(plan->poison());
 
   std::vector<float> logits;
-  for (const Batch& batch : steps) {
+  for (const Batch& batch : steps_of(job, limits)) {
     TRY(plan->run(batch));
     const std::vector<float> step = TRY(plan->read(result, static_cast<int>(batch.outputs.size())));
     logits.insert(logits.end(), step.begin(), step.end());

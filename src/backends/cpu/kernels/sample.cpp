@@ -262,6 +262,10 @@ void launch(const AdjustLogits& op, const CpuCall& call) {
       const Adjustment& adjustment = call.batch.adjustments[output.first_adjustment + i];
       out[adjustment.token] = adjust(row[adjustment.token], adjustment);
     }
+    if (output.first_mask_word < 0) return;
+    for (TokenId token = 0; token < row.size(); ++token) {
+      if (!call.batch.allows(output, token)) out[token] = -INFINITY;
+    }
   });
 }
 
