@@ -77,6 +77,30 @@ need_oracle() {
   cp "$requirements" "$tools/oracle/.requirements"
 }
 
+# Makes .dev/xgrammar hold XGrammar's source and library. Its makers publish the C++ in their Python package's source archive.
+need_xgrammar() (
+  local prefix=$tools/xgrammar python=python3 record
+  local wanted="xgrammar==0.2.8 --hash=sha256:8305646fd2b319d6c3003f51a1665e54cbbe9cba1fb636bc41d0b46434ccbb80"
+  record="$wanted $(cat "$tools/toolchain/.installed" "$root/cmake/xgrammar/CMakeLists.txt" | cksum)"
+  exec 8>"$prefix.lock" >&2 </dev/null && flock 8
+  holds "$prefix/.installed" "$record" && return
+  note "building XGrammar in $prefix"
+  if ! python3 -m pip --version &>/dev/null; then
+    need pip
+    python=$tools/pip/bin/python
+  fi
+  rm -rf "$prefix" && mkdir -p "$prefix/source" && cd "$prefix" || return
+  echo "$wanted" >requirements.txt
+  "$python" -m pip download --quiet --disable-pip-version-check --no-deps --no-binary xgrammar -r requirements.txt ||
+    die "XGrammar's source could not be downloaded; check the network, and run this again"
+  tar --extract --file xgrammar-*.tar.gz --strip-components 1 --no-same-owner --directory source
+  cmake --log-level=WARNING -G Ninja -S "$root/cmake/xgrammar" -B build "-DLANEFOLD_XGRAMMAR=$prefix/source" \
+    "-DCMAKE_CXX_COMPILER=$tools/toolchain/bin/g++" "-DCMAKE_INSTALL_PREFIX=$prefix"
+  cmake --build build --target install >/dev/null
+  rm -r build xgrammar-*.tar.gz
+  echo "$record" >.installed
+)
+
 # The newest major version of CUDA that the NVIDIA driver runs; nothing without a driver.
 driver_cuda() {
   local driver
@@ -164,6 +188,6 @@ need_arm() {
   unpack_package googletest "$libraries/debian" || die "GoogleTest's source could not be fetched, which takes apt"
   arm_settings=("-DCMAKE_CXX_COMPILER=$tools/arm/bin/aarch64-conda-linux-gnu-g++" "-DCMAKE_PREFIX_PATH=$libraries"
     "-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,$libraries/lib" "-DCLI11_DIR=$tools/toolchain/share/cmake/CLI11"
-    "-DLANEFOLD_GOOGLETEST=$libraries/debian/usr/src/googletest"
+    "-DLANEFOLD_GOOGLETEST=$libraries/debian/usr/src/googletest" "-DLANEFOLD_XGRAMMAR=$tools/xgrammar/source"
     "-DCMAKE_CROSSCOMPILING_EMULATOR=$tools/arm/bin/qemu-execve-aarch64;-cpu;cortex-a72;-L;$tools/arm/aarch64-conda-linux-gnu/sysroot")
 }

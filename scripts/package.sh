@@ -53,9 +53,12 @@ if [[ -e $libraries/liblanefold-rocm.so ]]; then # the runtime is the user's own
 fi
 
 # What is compiled into the program itself.
-for record in "$toolchain"/conda-meta/{cli11,cpp-expected,libhwy,nlohmann_json}-[0-9]*.json; do
+for record in "$toolchain"/conda-meta/{cli11,cpp-expected,cpp-httplib,libhwy,nlohmann_json}-[0-9]*.json; do
   copy_license "$record"
 done
+mkdir -p "$licenses/xgrammar"
+cp "$tools"/xgrammar/source/{LICENSE,NOTICE} "$licenses/xgrammar"
+sed '/\*\//q' "$tools/xgrammar/source/3rdparty/picojson/picojson.h" >"$licenses/xgrammar/picojson"
 # GCC's libraries install their licences, where other packages keep them in the package cache.
 cp -r "$toolchain"/share/licenses/{gcc-libs,libstdc++} "$licenses"
 if [[ -e $libraries/liblanefold-cuda.so ]]; then

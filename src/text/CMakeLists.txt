@@ -1,2 +1,4 @@
 add_subdirectory(tokenizer)
 add_subdirectory(template)
+add_subdirectory(reply)
+add_subdirectory(grammar)

@@ -33,10 +33,9 @@ StreamDecoder::StreamDecoder(Tokenizer tokenizer, DecodeOptions options)
       at_start_(!options.continues_prompt) {}
 
 std::string StreamDecoder::push(TokenId id) {
-  const std::string_view spelling = tokenizer_.spelling_to_decode(id);
-  if (spelling.empty() || (skip_special_tokens_ && tokenizer_.is_special(id))) return {};
+  if (skip_special_tokens_ && tokenizer_.is_special(id)) return {};
   std::string text;
-  for (const char byte : bytes_of(spelling)) {
+  for (const char byte : take_bytes(id)) {
     if (!pending_.empty() && !starts_character(pending_ + byte)) text += finish();
     pending_ += byte;
     if (!starts_character(pending_)) {
@@ -50,7 +49,9 @@ std::string StreamDecoder::push(TokenId id) {
 
 std::string StreamDecoder::finish() { return std::exchange(pending_, {}).empty() ? "" : kReplacementCharacter; }
 
-std::string StreamDecoder::bytes_of(std::string_view spelling) {
+std::string StreamDecoder::take_bytes(TokenId id) {
+  const std::string_view spelling = tokenizer_.spelling_to_decode(id);
+  if (spelling.empty()) return {};
   const Decoding& decoding = tokenizer_.decoding();
   const LeadingSpace leading = std::exchange(at_start_, false) ? decoding.leading_space : LeadingSpace::kept;
   std::string bytes(spelling);
@@ -61,6 +62,10 @@ std::string StreamDecoder::bytes_of(std::string_view spelling) {
   if (const std::optional<char> byte = fallback_byte(bytes); byte && decoding.byte_fallback) bytes = *byte;
   if (leading == LeadingSpace::one_dropped && bytes.starts_with(' ')) bytes.erase(0, 1);
   return bytes;
+}
+
+std::string bytes_of(const Tokenizer& tokenizer, TokenId id) {
+  return StreamDecoder(tokenizer, {.continues_prompt = true}).take_bytes(id);
 }
 
 }  // namespace lanefold

@@ -25,12 +25,17 @@ class StreamDecoder {
   std::string finish();
 
  private:
-  std::string bytes_of(std::string_view spelling);
+  friend std::string bytes_of(const Tokenizer& tokenizer, TokenId id);
+
+  std::string take_bytes(TokenId id);
 
   Tokenizer tokenizer_;
   bool skip_special_tokens_;
   bool at_start_;
   std::string pending_;  // the first bytes of an unfinished character
 };
+
+/// What a token stands for inside a text, which may be part of a character.
+std::string bytes_of(const Tokenizer& tokenizer, TokenId id);
 
 }  // namespace lanefold
