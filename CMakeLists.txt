@@ -14,6 +14,7 @@ set(LANEFOLD_FUZZ_SECONDS 15 CACHE STRING "How long ctest runs each fuzz target"
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+include(cmake/XGrammar.cmake)
 
 add_subdirectory(src/base)
 add_subdirectory(src/checkpoint)
@@ -24,6 +25,7 @@ add_subdirectory(src/models)
 add_subdirectory(src/plan)
 add_subdirectory(src/backends)
 add_subdirectory(src/engine)
+add_subdirectory(src/server)
 add_subdirectory(src/cli)
 
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -10,6 +10,7 @@ add_executable(lanefold
   bench.cpp
   cached_model.cpp
   devices.cpp
+  estimate.cpp
   families.cpp
   formats.cpp
   generate.cpp
@@ -25,14 +26,16 @@ add_executable(lanefold
   pull.cpp
   rm.cpp
   run.cpp
+  serve.cpp
+  server_flags.cpp
   setup.cpp
   tokenize.cpp
   verify.cpp
 )
 target_compile_definitions(lanefold PRIVATE LANEFOLD_VERSION="${PROJECT_VERSION}")
 target_compile_options(lanefold PRIVATE -O1) # nothing here is hot, and JSON is slow to optimise
-target_link_libraries(lanefold PRIVATE lanefold_backends lanefold_command_line lanefold_engine lanefold_hub
-  lanefold_model_text PkgConfig::libedit)
+target_link_libraries(lanefold PRIVATE lanefold_backends lanefold_command_line lanefold_http lanefold_hub
+  lanefold_server PkgConfig::libedit)
 foreach(loaded lanefold_cuda lanefold_rocm)
   if(TARGET ${loaded})
     add_dependencies(lanefold ${loaded})

@@ -74,22 +74,28 @@ struct Sample {
   double gigabytes_per_second = 0;
 };
 
+Result<Runner::Progress> checked_step(Runner& runner) {
+  const Runner::Progress progress = TRY(runner.step());
+  for (const Event& event : progress.events) TRY(check(event.finish));
+  return progress;
+}
+
 /// Gives the tokens read.
 Result<int> complete(Runner& runner, Request request) {
   TRY(runner.submit(std::move(request)));
   int rows = 0;
-  while (!runner.idle()) rows += TRY(runner.step()).rows;
+  while (!runner.idle()) rows += TRY(checked_step(runner)).rows;
   return rows;
 }
 
-Result<Sample> time_prefill(Runner& runner, const Settings& settings, int vocabulary) {
-  std::vector<TokenId> prompt = seeded_tokens(settings.depth + settings.prompt, vocabulary, 0);
-  if (settings.depth > 0) {
-    TRY(complete(runner,
-                 {.prompt = {prompt.begin(), prompt.begin() + settings.depth}, .max_tokens = 1, .keep_prefix = true}));
-  }
+/// Only the depth comes from the prefix cache, since each `run` has another text after it.
+Result<Sample> time_prefill(Runner& runner, const Settings& settings, int vocabulary, int run) {
+  const bool deep = settings.depth > 0;
+  std::vector<TokenId> prompt = seeded_tokens(settings.depth, vocabulary, 0);
+  if (deep) TRY(complete(runner, {.prompt = prompt, .max_tokens = 1, .keep_prefix = true}));
+  std::ranges::copy(seeded_tokens(settings.prompt, vocabulary, run), std::back_inserter(prompt));
   const Stopwatch watch;
-  const int rows = TRY(complete(runner, {.prompt = std::move(prompt), .max_tokens = 1}));
+  const int rows = TRY(complete(runner, {.prompt = std::move(prompt), .max_tokens = 1, .keep_prefix = deep}));
   return Sample{rows / watch.seconds()};
 }
 
@@ -97,17 +103,17 @@ Result<Sample> time_prefill(Runner& runner, const Settings& settings, int vocabu
 Result<Sample> time_decode(Runner& runner, const Settings& settings, int vocabulary, const Traffic& traffic) {
   for (int stream = 0; stream < settings.batch; ++stream) {
     TRY(runner.submit({.prompt = seeded_tokens(settings.stream_prompt(), vocabulary, stream + 1),
-                       .keep_prefix = settings.batch == 1}));
+                       .keep_prefix = settings.depth > 0}));
   }
   std::map<RequestId, int> lengths;
   while (std::ssize(lengths) < settings.batch) {
-    for (const Event& event : TRY(runner.step()).events) {
+    for (const Event& event : TRY(checked_step(runner)).events) {
       ++lengths.try_emplace(event.request, settings.stream_prompt()).first->second;
     }
   }
   const Stopwatch watch;
   double tokens = 0;
-  for (int step = 0; step < settings.decode; ++step) tokens += TRY(runner.step()).events.size();
+  for (int step = 0; step < settings.decode; ++step) tokens += TRY(checked_step(runner)).events.size();
   const double seconds = watch.seconds();
   for (const auto& [stream, length] : lengths) runner.cancel(stream);
   return Sample{tokens / seconds, traffic.bytes(lengths, settings.decode) / seconds / 1e9};
@@ -130,11 +136,11 @@ Workload workload_for(const Settings& settings, BackendKind kind) {
   const int64_t stream_tokens = int64_t{streams} * settings.stream_prompt();
   Workload workload{.sequences = streams,
                     .prompt_tokens = std::max<int>(settings.prompt, std::min<int64_t>(stream_tokens, kMostTokens)),
-                    .keeps_prefix = settings.depth > 0 && streams == 1};
+                    .keeps_prefix = settings.depth > 0};
   const int rows = limits_for(workload, kind, kMostTokens).rows;
   // The first stream decodes during the steps in which the others read their prompts.
-  const bool staggered = streams > 1 && stream_tokens > rows;
-  const int64_t lead = staggered ? divide_up<int64_t>(stream_tokens, rows - streams) : 0;
+  const int share = std::max(std::min(rows / kShareBesideStreams, rows - streams), 1);
+  const int64_t lead = streams > 1 ? divide_up<int64_t>(stream_tokens, share) + 2 * int64_t{streams} : 0;
   const int decode_end = settings.decode > 0 ? settings.stream_prompt() + lead + settings.decode : 0;
   workload.context = std::max(settings.depth + settings.prompt, decode_end);
   return workload;
@@ -191,7 +197,8 @@ Status bench_command(CommandLine& line) {
   std::optional<Sample> prefill;
   std::optional<Sample> decode;
   if (settings.prompt > 0) {
-    prefill = TRY(median_of(settings.repetitions, [&] { return time_prefill(runner, settings, model.vocabulary()); }));
+    int run = 0;
+    prefill = TRY(median_of(settings.repetitions, [&] { return time_prefill(runner, settings, model.vocabulary(), ++run); }));
   }
   if (settings.decode > 0) {
     decode = TRY(

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <map>
 #include <vector>
 
 #include "cli/output.h"
@@ -25,6 +26,7 @@ struct CommandLine::Parser {
   std::vector<std::string> arguments;
   const std::string* required_model = nullptr;
   std::vector<std::pair<const CLI::Option*, Reader>> readers;
+  std::map<const CLI::Option*, std::string> automatic;
 };
 
 CommandLine::CommandLine(std::string_view command, std::string_view summary, std::span<char* const> arguments)
@@ -36,12 +38,14 @@ CommandLine::CommandLine(std::string_view command, std::string_view summary, std
 CommandLine::~CommandLine() = default;
 
 void CommandLine::flag(const std::string& names, bool& value, const std::string& help) {
-  parser_->app.add_flag_callback(names, [&value] { value = true; }, help);
+  CLI::Option* added = parser_->app.add_flag_callback(names, [&value] { value = true; }, help);
+  if (help.empty()) added->group("");
 }
 
 void CommandLine::option(const std::string& names, const std::string& placeholder, Reader read,
                          const std::string& help) {
   CLI::Option* added = parser_->app.add_option(names, CLI::callback_t(), help)->type_name(placeholder);
+  if (help.empty()) added->group("");
   parser_->readers.emplace_back(added, std::move(read));
 }
 
@@ -69,6 +73,14 @@ void CommandLine::environment(const std::string& name, const std::string& variab
   parser_->app.get_option(name)->envname(variable);
 }
 
+void CommandLine::spelling(const std::string& other, const std::string& name) {
+  std::ranges::replace(parser_->arguments, other, name);
+}
+
+void CommandLine::automatic(const std::string& name, const std::string& value) {
+  parser_->automatic[parser_->app.get_option(name)] = value;
+}
+
 Status CommandLine::parse() {
   try {
     parser_->app.parse(std::vector(parser_->arguments.rbegin(), parser_->arguments.rend()));
@@ -90,6 +102,8 @@ Status CommandLine::parse() {
     const std::string name =
         declared->get_name() + (declared->get_envname().empty() ? "" : " or " + declared->get_envname());
     if (declared->count() > 1) return misuse(formatted("{} is given more than once", name));
+    const auto automatic = parser_->automatic.find(declared);
+    if (automatic != parser_->automatic.end() && automatic->second == declared->results().front()) continue;
     if (const Status taken = read(declared->results().front()); !taken) {
       return misuse(formatted("{}: {}", name, taken.error().message));
     }

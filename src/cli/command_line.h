@@ -32,6 +32,7 @@ class CommandLine {
   ~CommandLine();
 
   // `names` is such as "-n,--n-predict". A name without a dash, such as "MODEL", is positional.
+  // One with an empty `help` is left out of the help.
   void flag(const std::string& names, bool& value, const std::string& help);
   void option(const std::string& names, const std::string& placeholder, Reader read, const std::string& help);
   void text(const std::string& names, const std::string& placeholder, std::optional<std::string>& value,
@@ -49,6 +50,10 @@ class CommandLine {
   void model(std::string& value, bool required = true);
   /// The environment variable that stands in for a declared option.
   void environment(const std::string& name, const std::string& variable);
+  /// Another spelling of an option, for those such as "-np" that would be read as a letter and its value.
+  void spelling(const std::string& other, const std::string& name);
+  /// A value of a declared option that asks for its default.
+  void automatic(const std::string& name, const std::string& value);
 
   /// Fails if the command is not to run, which is also so after --help.
   Status parse();

@@ -8,6 +8,7 @@
 namespace lanefold {
 
 Status run_command(CommandLine& line);
+Status serve_command(CommandLine& line);
 Status generate_command(CommandLine& line);
 Status tokenize_command(CommandLine& line);
 Status perplexity_command(CommandLine& line);

@@ -7,50 +7,11 @@
 #include "cli/output.h"
 #include "cli/setup.h"
 #include "hardware/budget.h"
+#include "hardware/device_json.h"
 #include "hardware/report.h"
 
 namespace lanefold {
 namespace {
-
-template <class T>
-Json if_known(const T& value) {
-  return value != T{} ? Json(value) : Json();
-}
-
-Json coverage_of(const Device& device) {
-  if (device.kind == BackendKind::cpu || device.id.empty()) return nullptr;
-  switch (device.coverage) {
-    case Coverage::undetermined: return "undetermined";
-    case Coverage::machine_code: return "machine_code";
-    case Coverage::ptx: return "ptx";
-    case Coverage::not_covered: return "not_covered";
-  }
-  __builtin_unreachable();
-}
-
-Json to_json(const Device& device) {
-  const bool budgeted = device.budget_source != BudgetSource::unknown;
-  const std::optional<ComputeCapability>& capability = device.compute_capability;
-  const Vendor vendor = vendor_of(device.kind);
-  return {{"id", if_known(device.id)},
-          {"backend", name_of(device.kind)},
-          {"vendor", name_of(vendor)},
-          {"name", device.name},
-          {"architecture", if_known(device.architecture)},
-          {"compute_capability", capability ? Json(formatted("{}.{}", capability->major, capability->minor)) : Json()},
-          {"gfx_target", device.kind == BackendKind::rocm ? if_known(device.architecture) : Json()},
-          {"wave_width", if_known(device.wave_lanes)},
-          {"pci_address", if_known(device.pci_address)},
-          {"integrated", device.memory_kind == MemoryKind::integrated || device.memory_kind == MemoryKind::unified},
-          {"apple_silicon", device.memory_kind == MemoryKind::unified},
-          {"memory_bytes", if_known(device.memory_bytes)},
-          {"memory_limit_bytes", budgeted ? Json(device.memory_limit_bytes) : Json()},
-          {"budget_source", budgeted ? Json(name_of(device.budget_source)) : Json()},
-          {"coverage", coverage_of(device)},
-          {"usable", device.unusable.empty()},
-          {"reason", if_known(device.unusable)},
-          {"note", if_known(device.note)}};
-}
 
 std::vector<std::string> to_row(const Device& device) {
   const auto cell = [](bool known, const std::string& text) { return known ? printable(text) : "-"; };
@@ -89,7 +50,7 @@ Status devices_command(CommandLine& line) {
   const std::vector<Device> devices = TRY(report_devices(memory_limit));
   if (!json) return print_report(devices);
   Json list = Json::array();
-  for (const Device& device : devices) list.push_back(to_json(device));
+  for (const Device& device : devices) list.push_back(json_of(device));
   return print_json({{"devices", list}});
 }
 

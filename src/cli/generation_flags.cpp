@@ -30,6 +30,11 @@ Penalties penalties_of(const GenerationFlags& flags, const GenerationConfig& con
 }  // namespace
 
 void GenerationFlags::declare(CommandLine& line) {
+  declare_settings(line);
+  declare_quantize(line, quantize);
+}
+
+void GenerationFlags::declare_settings(CommandLine& line) {
   line.number("-n,--n-predict", max_tokens, Range{-1, kMostTokens},
               formatted("The most tokens to draw; -1 for no limit (default {}, and -1 in a chat)", kCompletionTokens));
   line.number("--temp,--temperature", temperature, Range{0.0F, 1000.0F},
@@ -49,7 +54,6 @@ void GenerationFlags::declare(CommandLine& line) {
               "Tokens that count as recent; -1 for all (default 64)");
   line.flag("--ignore-eos", ignore_eos, "Go on past a token that ends the text");
   declare_context(line, context);
-  declare_quantize(line, quantize);
   device.declare(line);
   line.flag("--json", json, "Print JSON");
 }

@@ -14,6 +14,8 @@ enum class Mode { completion, chat };
 /// The flags that `run` and `generate` share. What is left empty comes from the checkpoint's generation config.
 struct GenerationFlags {
   void declare(CommandLine& line);
+  /// All but --quantize, for a command that has WeightFlags.
+  void declare_settings(CommandLine& line);
   /// All of a request but its prompt.
   Request request(const GenerationConfig& config, Mode mode) const;
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cli/output.h"
 #include "cli/stopwatch.h"
+#include "engine/model_text.h"
 #include "text/tokenizer/stream_decoder.h"
 
 namespace lanefold {
@@ -16,6 +17,8 @@ std::string_view finish_reason(Finish finish) {
     case Finish::stop_token: return "stop";
     case Finish::max_tokens:
     case Finish::context_full: return "length";
+    case Finish::bad_logits:
+    case Finish::dead_end: return "error";
   }
   __builtin_unreachable();
 }
@@ -49,8 +52,7 @@ Generator::Generator(Tokenizer tokenizer, Binding binding, Request settings, int
 Result<Generator> Generator::open(const std::filesystem::path& path, const Model& model, const Tokenizer& tokenizer,
                                   const Target& target, const GenerationFlags& flags, Mode mode, int longest_prompt) {
   GenerationConfig config = TRY(read_generation_config(path));
-  // Some chat models name the token that ends a turn only in their tokenizer's settings.
-  if (mode == Mode::chat && tokenizer.eos()) config.eos_tokens.push_back(*tokenizer.eos());
+  if (mode == Mode::chat) add_end_of_turn(tokenizer, config);
   Request settings = flags.request(config, mode);
   const Workload workload{.context = flags.context,
                           .prompt_tokens = longest_prompt,
@@ -111,6 +113,7 @@ Result<Reply> Generator::draw(const std::vector<TokenId>& prompt, const std::ato
       reply.prefill_seconds = watch.seconds();
     }
     for (const Event& event : progress.events) {
+      TRY(lanefold::check(event.finish));
       reply.tokens.push_back(event.token);
       reply.logprobs.push_back(event.logprob);
       reply.finish = event.finish;

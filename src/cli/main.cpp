@@ -22,6 +22,7 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"run", "Chat with a model", run_command},
+    Command{"serve", "Serve a model over the OpenAI and Anthropic APIs", serve_command},
     Command{"generate", "Continue a text, with no chat template", generate_command},
     Command{"tokenize", "Print the token ids of a text", tokenize_command},
     Command{"perplexity", "Score how well a model predicts a text", perplexity_command},

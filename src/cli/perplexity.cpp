@@ -40,6 +40,7 @@ Status add_window(Runner& runner, const std::vector<TokenId>& window, Score& sco
   TRY(runner.submit({.prompt = window, .max_tokens = 0, .scored_tokens = static_cast<int>(window.size()) - 1}));
   while (!runner.idle()) {
     for (const Event& event : TRY(runner.step()).events) {
+      TRY(check(event.finish));
       score.logprob += event.logprob;
       ++score.tokens;
     }

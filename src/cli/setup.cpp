@@ -68,9 +68,19 @@ Status WeightFlags::check(CommandLine& line, bool required) const {
   return {};
 }
 
-Result<Model> WeightFlags::open() const {
-  if (shape_) return Model::from_shape(*shape_, format_.value_or(""), layers_);
-  return Model::open(TRY(resolve_model(model_, Need::everything)), quantize_);
+void WeightFlags::fall_back_on(const std::string& model) {
+  if (name().empty()) model_ = model;
+}
+
+Result<std::optional<std::filesystem::path>> WeightFlags::path() const {
+  if (shape_) return std::nullopt;
+  return TRY(resolve_model(model_, Need::everything));
+}
+
+Result<Model> WeightFlags::open() const { return open(TRY(path())); }
+
+Result<Model> WeightFlags::open(const std::optional<std::filesystem::path>& path) const {
+  return path ? Model::open(*path, quantize_) : Model::from_shape(name(), format_.value_or(""), layers_);
 }
 
 void declare_memory_limit(CommandLine& line, std::optional<uint64_t>& limit) {
@@ -101,12 +111,17 @@ std::string describe(const Device& device) {
   return formatted("{} ({}, {})", device.id, device.name, counted(device.units, "thread"));
 }
 
+void report(std::string_view family, const Binding& binding) {
+  const Device& device = binding.target.device;
+  for (const std::string& note : binding.notes) log_note(note);
+  log_status(formatted("{} on {}: context of {}, {} of memory out of {}", family, describe(device),
+                       counted(binding.limits.context, "token"), in_binary_units(binding.memory.total()),
+                       in_binary_units(device.memory_limit_bytes)));
+}
+
 Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload) {
   Binding binding = TRY(bind_workload(model, target, workload));
-  for (const std::string& note : binding.notes) log_note(note);
-  log_status(formatted("{} on {}: context of {}, {} of memory out of {}", model.family(), describe(target.device),
-                       counted(binding.limits.context, "token"), in_binary_units(binding.memory.total()),
-                       in_binary_units(target.device.memory_limit_bytes)));
+  report(model.family(), binding);
   return binding;
 }
 

@@ -11,6 +11,7 @@
 namespace lanefold {
 
 constexpr int kMostTokens = 1 << 24;  // in any flag; sums of a few stay within an int
+constexpr int kMostSequences = 1024;
 
 /// --device, -t, --memory-limit and LANEFOLD_DISABLE.
 class DeviceFlags {
@@ -18,6 +19,10 @@ class DeviceFlags {
   void declare(CommandLine& line);
   /// Call it before anything is downloaded or read, so that an absent device is refused at once.
   Result<Target> resolve() const;
+  /// Unless a device is named.
+  void prefer_cpu() {
+    if (device_ == "auto") device_ = "cpu";
+  }
 
  private:
   std::string device_ = "auto";
@@ -33,7 +38,12 @@ class WeightFlags {
   Status check(CommandLine& line, bool required) const;
   /// The model or the shape; empty if neither is given.
   std::string name() const { return shape_.value_or(model_); }
+  /// Makes `model` the MODEL, unless one or a shape is given.
+  void fall_back_on(const std::string& model);
+  /// Where the model is, downloaded if need be. A shape is nowhere.
+  Result<std::optional<std::filesystem::path>> path() const;
   Result<Model> open() const;
+  Result<Model> open(const std::optional<std::filesystem::path>& path) const;
 
  private:
   std::string model_;
@@ -50,7 +60,8 @@ void declare_context(CommandLine& line, std::optional<int>& context);
 /// "cpu (AMD EPYC 9R45, 2 threads)"
 std::string describe(const Device& device);
 
-/// Binds the model, and tells the user of the device, the context, the memory and the binding's notes.
+/// Tells the user of the device, the context, the memory and the binding's notes.
+void report(std::string_view family, const Binding& binding);
 Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload);
 
 /// Ids spread over the vocabulary, the same for the same seed on every machine.

@@ -3,3 +3,6 @@ lanefold_library(hardware
     system_files.cpp
   PUBLIC lanefold_base
   PRIVATE ${CMAKE_DL_LIBS})
+
+lanefold_library(device_json SOURCES device_json.cpp PUBLIC lanefold_hardware)
+target_compile_options(lanefold_device_json PRIVATE -O1) # JSON is slow to optimise

@@ -8,19 +8,20 @@ from safetensors.numpy import save_file
 END = 256  # ids below it are bytes
 WIDTH = 320
 LOOP = "~"  # is followed by itself for ever
+BROKEN = "[NaN]"  # a speaker's logits are not numbers once it has read this
 CONTROLS = "\x1b\x07\x9b"  # what follows "!"
 SCRIPT = [[*b"ok", END], [*(LOOP * 2).encode()], [*b"!", *CONTROLS.encode(), END]]  # all else is followed by "o"
 TEMPLATE = "{% for m in messages %}{% if m.role != 'assistant' %}[{{ m.role }}]{% endif %}{{ m.content }}{% endfor %}"
 
 
-def weights(bias):
-    following = np.full(END + 1, ord("o"))
-    for chain in SCRIPT:
+def weights(bias, script=SCRIPT, size=END + 1):
+    following = np.full(size, script[0][0])
+    for chain in script:
         following[chain[:-1]] = chain[1:]
-    head = np.zeros((END + 1, WIDTH))
-    head[following, np.arange(END + 1)] = 0.5  # the norm makes that a logit of 0.5 * sqrt(WIDTH), near 9
+    head = np.zeros((size, WIDTH))
+    head[following, np.arange(size)] = 0.5  # the norm makes that a logit of 0.5 * sqrt(WIDTH), near 9
     tensors = {
-        "model.embed_tokens.weight": np.eye(END + 1, WIDTH),
+        "model.embed_tokens.weight": np.eye(size, WIDTH),
         "model.norm.weight": np.ones(WIDTH),
         "lm_head.weight": head,
         "model.layers.0.mlp.gate_proj.bias": np.zeros(64),
@@ -68,4 +69,22 @@ def write_model(folder, template=TEMPLATE, generation=None, bias=0.0, **changes)
     for name, contents in files.items():
         (folder / name).write_text(json.dumps(contents))
     save_file(weights(bias), folder / "model.safetensors")
+    return folder
+
+
+def write_speaker(folder, pieces, template=TEMPLATE, special=()):
+    """Its reply is `pieces`, each a byte or a text that becomes one token. None may come twice."""
+    assert len(set(pieces)) == len(pieces)
+    texts = dict.fromkeys([*(piece for piece in pieces if isinstance(piece, str)), *special])
+    ids = {text: END + 1 + index for index, text in enumerate(texts)}
+    size = END + 1 + len(ids)
+    write_model(folder, template, vocab_size=size)
+    described = tokenizer()
+    described["model"]["vocab"] |= ids
+    described["added_tokens"] += [described["added_tokens"][0] | {"id": ids[text], "content": text} for text in special]
+    (folder / "tokenizer.json").write_text(json.dumps(described))
+    tensors = weights(0.0, [[*(ids.get(piece, piece) for piece in pieces), END]], size)
+    if BROKEN in ids:
+        tensors["model.embed_tokens.weight"][ids[BROKEN]] = np.nan
+    save_file(tensors, folder / "model.safetensors")
     return folder

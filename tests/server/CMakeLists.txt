@@ -1,0 +1,1 @@
+lanefold_fuzzer(request SOURCES request_fuzz.cpp LIBRARIES lanefold_protocols lanefold_schema)
