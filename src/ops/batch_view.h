@@ -42,6 +42,7 @@ struct Sampling {
   float temperature = 0;  // 0 takes the likeliest token
   uint64_t seed = 0;
   uint32_t choice = 0;  // tells apart the completions of one request
+  int skipped = 0;      // tokens of the text before position 0, so that a drafter gets the noise of its target
 };
 
 /// Bias and penalties for one token: l = logit + bias; (l > 0 ? l / repetition : l * repetition) - penalty.

@@ -21,7 +21,8 @@ constexpr float kNoiseReach = 20;
 
 /// The u of a token's noise.
 LANEFOLD_PORTABLE inline float uniform_of(const Sampling& sampling, int position, TokenId token) {
-  const PhiloxWords counter{{static_cast<uint32_t>(token), static_cast<uint32_t>(position), sampling.choice, 0}};
+  const auto place = static_cast<uint32_t>(sampling.skipped + position);
+  const PhiloxWords counter{{static_cast<uint32_t>(token), place, sampling.choice, 0}};
   return open_unit_interval(philox(counter, sampling.seed).word[0]);
 }
 

@@ -84,7 +84,8 @@ class Logits {
     const hn::RebindToUnsigned<FloatTag> words;
     using Words = hn::Vec<decltype(words)>;
     const auto first_words = [&](Words tokens) HWY_ATTR {
-      Words word[4] = {tokens, hn::Set(words, position_), hn::Set(words, sampling_.choice), hn::Zero(words)};
+      Words word[4] = {tokens, hn::Set(words, sampling_.skipped + position_), hn::Set(words, sampling_.choice),
+                       hn::Zero(words)};
       HWY_UNROLL(10)
       for (int round = 0; round < kPhiloxRounds; ++round) {
         const auto product_0 = hn::MulEven(word[0], hn::Set(words, kPhiloxFactor0));
