@@ -15,6 +15,12 @@ def bin_dir() -> Path:
     return Path(os.environ.get("LANEFOLD_BIN") or ROOT / "build" / "bin").resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory: pytest.TempPathFactory) -> None:
+    """Keeps speculation hints out of the user's folder."""
+    os.environ["LANEFOLD_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session", params=DEVICES)
 def device(request: pytest.FixtureRequest) -> str:
     """Each `--device` value under test."""

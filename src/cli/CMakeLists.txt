@@ -9,7 +9,7 @@ target_compile_options(lanefold_command_line PRIVATE -O1)
 add_executable(lanefold
   bench.cpp
   cached_model.cpp
-  devices.cpp
+  devices.cpp draft_flags.cpp
   estimate.cpp
   families.cpp
   formats.cpp

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/draft_flags.h"
 #include "cli/output.h"
 #include "cli/setup.h"
 #include "cli/stopwatch.h"
@@ -22,6 +23,7 @@ struct Settings {
   int depth = 0;
   int batch = 1;
   int repetitions = 3;
+  DraftChoice draft;
 
   /// A stream needs a token to start from, even at depth 0.
   int stream_prompt() const { return std::max(depth, 1); }
@@ -72,6 +74,7 @@ class Traffic {
 struct Sample {
   double tokens_per_second = 0;
   double gigabytes_per_second = 0;
+  double step_milliseconds = 0;  // without the drafter's
 };
 
 Result<Runner::Progress> checked_step(Runner& runner) {
@@ -113,10 +116,16 @@ Result<Sample> time_decode(Runner& runner, const Settings& settings, int vocabul
   }
   const Stopwatch watch;
   double tokens = 0;
-  for (int step = 0; step < settings.decode; ++step) tokens += TRY(checked_step(runner)).events.size();
+  double drafter_seconds = 0;
+  int steps = 0;
+  for (; tokens < 1.0 * settings.decode * settings.batch && !runner.idle(); ++steps) {
+    const Runner::Progress progress = TRY(checked_step(runner));
+    tokens += progress.events.size();
+    drafter_seconds += progress.drafter_seconds;
+  }
   const double seconds = watch.seconds();
   for (const auto& [stream, length] : lengths) runner.cancel(stream);
-  return Sample{tokens / seconds, traffic.bytes(lengths, settings.decode) / seconds / 1e9};
+  return Sample{tokens / seconds, traffic.bytes(lengths, steps) / seconds / 1e9, (seconds - drafter_seconds) / steps * 1e3};
 }
 
 /// The median of the repetitions that follow one for warming up.
@@ -128,7 +137,7 @@ Result<Sample> median_of(int repetitions, const std::function<Result<Sample>()>&
   const Sample& low = samples[(repetitions - 1) / 2];
   const Sample& high = samples[repetitions / 2];
   return Sample{(low.tokens_per_second + high.tokens_per_second) / 2,
-                (low.gigabytes_per_second + high.gigabytes_per_second) / 2};
+                (low.gigabytes_per_second + high.gigabytes_per_second) / 2, (low.step_milliseconds + high.step_milliseconds) / 2};
 }
 
 Workload workload_for(const Settings& settings, BackendKind kind) {
@@ -136,7 +145,7 @@ Workload workload_for(const Settings& settings, BackendKind kind) {
   const int64_t stream_tokens = int64_t{streams} * settings.stream_prompt();
   Workload workload{.sequences = streams,
                     .prompt_tokens = std::max<int>(settings.prompt, std::min<int64_t>(stream_tokens, kMostTokens)),
-                    .keeps_prefix = settings.depth > 0};
+                    .keeps_prefix = settings.depth > 0, .draft = settings.draft};
   const int rows = limits_for(workload, kind, kMostTokens).rows;
   // The first stream decodes during the steps in which the others read their prompts.
   const int share = std::max(std::min(rows / kShareBesideStreams, rows - streams), 1);
@@ -168,6 +177,7 @@ Status print_figures(const Settings& settings, const std::optional<Sample>& pref
 Status bench_command(CommandLine& line) {
   WeightFlags weights;
   DeviceFlags device;
+  DraftFlags draft;
   Settings settings;
   bool json = false;
   weights.declare(line);
@@ -176,6 +186,7 @@ Status bench_command(CommandLine& line) {
   line.number("-d,--depth", settings.depth, Range{0, kMostTokens}, "Tokens already in the context (default 0)");
   line.number("--batch", settings.batch, Range{1, kMostStreams}, "Streams that decode together (default 1)");
   line.number("-r,--repetitions", settings.repetitions, Range{1, kMostRepetitions}, "Timed runs (default 3)");
+  draft.declare(line, "off");
   device.declare(line);
   line.flag("--json", json, "Print JSON");
   TRY(line.parse());
@@ -184,13 +195,14 @@ Status bench_command(CommandLine& line) {
 
   const Target target = TRY(device.resolve());
   const Model model = TRY(weights.open());
+  settings.draft = TRY(draft.resolve());
   const Workload workload = workload_for(settings, target.device.kind);
   if (*workload.context > model.max_context()) {
     return fail(ErrorKind::context_length,
                 "this needs a context of {} tokens and the model's is {}; lower -p, -n or --depth", *workload.context,
                 model.max_context());
   }
-  Binding binding = TRY(bind_and_report(model, target, workload));
+  Blueprint binding = TRY(bind_and_report(model, target, workload));
   const Traffic traffic(binding);
   Runner runner = TRY(Runner::load(std::move(binding)));
 
@@ -216,7 +228,8 @@ Status bench_command(CommandLine& line) {
                      {"repetitions", settings.repetitions},
                      {"prefill_tok_s", prefill ? Json(prefill->tokens_per_second) : Json()},
                      {"decode_tok_s", decode ? Json(decode->tokens_per_second) : Json()},
-                     {"decode_gb_s", decode ? Json(decode->gigabytes_per_second) : Json()}});
+                     {"decode_step_ms", decode ? Json(decode->step_milliseconds) : Json()},
+ {"decode_gb_s", decode ? Json(decode->gigabytes_per_second) : Json()}});
 }
 
 }  // namespace lanefold

@@ -54,6 +54,7 @@ void GenerationFlags::declare_settings(CommandLine& line) {
               "Tokens that count as recent; -1 for all (default 64)");
   line.flag("--ignore-eos", ignore_eos, "Go on past a token that ends the text");
   declare_context(line, context);
+  draft.declare(line);
   device.declare(line);
   line.flag("--json", json, "Print JSON");
 }

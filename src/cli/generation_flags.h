@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "checkpoint/generation_config.h"
+#include "cli/draft_flags.h"
 #include "cli/setup.h"
 #include "engine/request.h"
 
@@ -21,6 +22,7 @@ struct GenerationFlags {
 
   std::string quantize;
   DeviceFlags device;
+  DraftFlags draft;
   std::optional<int> context;
   std::optional<int> max_tokens;  // -1 for no limit
   std::optional<float> temperature;

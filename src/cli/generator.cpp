@@ -39,7 +39,7 @@ Json or_null(std::optional<double> speed) { return speed ? Json(*speed) : Json()
 
 }  // namespace
 
-Generator::Generator(Tokenizer tokenizer, Binding binding, Request settings, int max_context, Mode mode, bool json)
+Generator::Generator(Tokenizer tokenizer, Blueprint binding, Request settings, int max_context, Mode mode, bool json)
     : tokenizer_(std::move(tokenizer)),
       device_(binding.target.device),
       context_(binding.limits.context),
@@ -57,8 +57,10 @@ Result<Generator> Generator::open(const std::filesystem::path& path, const Model
   const Workload workload{.context = flags.context,
                           .prompt_tokens = longest_prompt,
                           .penalty_reach = settings.penalties.reach(),
-                          .keeps_prefix = settings.keep_prefix};
-  Binding binding = TRY(bind_and_report(model, target, workload));
+                          .keeps_prefix = settings.keep_prefix,
+ .draft = TRY(flags.draft.resolve())};
+  TRY(check_same_vocabulary(path, workload.draft.model_path));
+  Blueprint binding = TRY(bind_and_report(model, target, workload));
   return Generator(tokenizer, std::move(binding), std::move(settings), model.max_context(), mode, flags.json);
 }
 
@@ -108,6 +110,7 @@ Result<Reply> Generator::draw(const std::vector<TokenId>& prompt, const std::ato
   const Stopwatch watch;
   while (!runner_->idle() && !stop) {
     const Runner::Progress progress = TRY(runner_->step());
+    for (const Account& account : progress.accounts) reply.account = account;
     if (reply.tokens.empty()) {
       reply.prompt_rows += progress.rows;
       reply.prefill_seconds = watch.seconds();
@@ -136,7 +139,9 @@ Status Generator::print_summary(const std::vector<TokenId>& prompt, const Reply&
                      {"context", context_},
                      {"device", device_.id},
                      {"prefill_tokens", reply.prompt_rows},
-                     {"prefill_tok_s", or_null(prefill_speed(reply))},
+                     {"drafted_tokens", reply.account.drafted_tokens},
+ {"accepted_tokens", reply.account.accepted_tokens},
+ {"prefill_tok_s", or_null(prefill_speed(reply))},
                      {"decode_tok_s", or_null(decode_speed(reply))}});
 }
 
@@ -147,6 +152,9 @@ std::string Generator::closing_line(const std::vector<TokenId>& prompt, const Re
     line += formatted(" and reused {}", reused);
   }
   line += formatted(", wrote {}{}, ", reply.tokens.size(), at_speed(decode_speed(reply)));
+  if (const Account& account = reply.account; account.drafted_tokens > 0) {
+    line += formatted("guessed {} of {} right, ", account.accepted_tokens, account.drafted_tokens);
+  }
   line += settings_.sampling.temperature > 0 ? formatted("seed {}", settings_.sampling.seed) : "greedy";
   if (reply.finish == Finish::max_tokens) line += formatted(", stopped by -n {}", settings_.max_tokens);
   if (reply.finish == Finish::none) line += ", interrupted";

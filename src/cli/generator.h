@@ -17,6 +17,7 @@ struct Reply {
   std::string text;
   Finish finish = Finish::none;  // and so it stays if the reply is interrupted
   int prompt_rows = 0;           // the prompt's tokens that were read, not reused
+  Account account;
   double prefill_seconds = 0;
   double decode_seconds = 0;
 };
@@ -34,7 +35,7 @@ class Generator {
   Result<Reply> reply(const std::vector<TokenId>& prompt, const std::atomic<bool>& stop = false);
 
  private:
-  Generator(Tokenizer tokenizer, Binding binding, Request settings, int max_context, Mode mode, bool json);
+  Generator(Tokenizer tokenizer, Blueprint binding, Request settings, int max_context, Mode mode, bool json);
 
   Status check(const std::vector<TokenId>& prompt) const;
   Result<Reply> draw(const std::vector<TokenId>& prompt, const std::atomic<bool>& stop);
@@ -46,7 +47,7 @@ class Generator {
   Device device_;
   int context_;
   int max_context_;
-  std::optional<Binding> binding_;  // until it is loaded
+  std::optional<Blueprint> binding_;  // until it is loaded
   std::optional<Runner> runner_;
   Request settings_;  // all of a request but its prompt
   Mode mode_;

@@ -78,7 +78,7 @@ Status perplexity_command(CommandLine& line) {
     return fail(ErrorKind::bad_input, "the text has {}, and a score needs at least 2; give a longer text",
                 counted(size, "token"));
   }
-  Binding binding =
+  Blueprint binding =
       TRY(bind_and_report(model, target, {.context = context, .longest = size, .prompt_tokens = size, .scores = true}));
   const int window_size = binding.limits.context;
   Runner runner = TRY(Runner::load(std::move(binding)));

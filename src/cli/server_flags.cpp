@@ -181,6 +181,7 @@ Result<server::ModelSettings> ServerFlags::model_settings() const {
       .workload = kAnyRequest, .template_variables = TRY(template_variables()), .queue_limit = queue_limit_};
   if (template_file_) settings.chat_template = TRY(read_text_file(*template_file_, kMostFlagFileBytes));
   settings.target = TRY(generation.device.resolve());
+  settings.workload.draft = TRY(generation.draft.resolve());
   settings.workload.context = generation.context;
   settings.workload.sequences = parallel_;
   settings.workload.keeps_prefix = !no_cache_;

@@ -111,16 +111,17 @@ std::string describe(const Device& device) {
   return formatted("{} ({}, {})", device.id, device.name, counted(device.units, "thread"));
 }
 
-void report(std::string_view family, const Binding& binding) {
+void report(std::string_view family, const Blueprint& binding) {
   const Device& device = binding.target.device;
   for (const std::string& note : binding.notes) log_note(note);
-  log_status(formatted("{} on {}: context of {}, {} of memory out of {}", family, describe(device),
+  log_status(formatted("{} on {}: context of {}, {} of memory out of {}{}", family, describe(device),
                        counted(binding.limits.context, "token"), in_binary_units(binding.memory.total()),
-                       in_binary_units(device.memory_limit_bytes)));
+                       in_binary_units(device.memory_limit_bytes),
+ binding.draft.network ? ", drafting with " + binding.draft.choice.name() : ""));
 }
 
-Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload) {
-  Binding binding = TRY(bind_workload(model, target, workload));
+Result<Blueprint> bind_and_report(const Model& model, const Target& target, const Workload& workload) {
+  Blueprint binding = TRY(bind_workload(model, target, workload));
   report(model.family(), binding);
   return binding;
 }

@@ -61,8 +61,8 @@ void declare_context(CommandLine& line, std::optional<int>& context);
 std::string describe(const Device& device);
 
 /// Tells the user of the device, the context, the memory and the binding's notes.
-void report(std::string_view family, const Binding& binding);
-Result<Binding> bind_and_report(const Model& model, const Target& target, const Workload& workload);
+void report(std::string_view family, const Blueprint& binding);
+Result<Blueprint> bind_and_report(const Model& model, const Target& target, const Workload& workload);
 
 /// Ids spread over the vocabulary, the same for the same seed on every machine.
 std::vector<TokenId> seeded_tokens(int count, int vocabulary, uint32_t seed);

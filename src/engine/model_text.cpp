@@ -74,6 +74,22 @@ Result<Tokenizer> load_tokenizer(const std::filesystem::path& model) {
   return tokenizer_of(TRY(map_gguf(*file)));
 }
 
+Status check_same_vocabulary(const std::optional<std::filesystem::path>& target,
+                             const std::optional<std::filesystem::path>& drafter) {
+  if (!target || !drafter || !TRY(has_vocabulary(*target)) || !TRY(has_vocabulary(*drafter))) return {};
+  const Tokenizer ours = TRY(load_tokenizer(*target));
+  const Tokenizer theirs = TRY(load_tokenizer(*drafter));
+  const auto is_padding = [](std::string_view spelling) { return spelling.empty() || spelling.starts_with("[PAD"); };
+  for (TokenId id = 0; std::cmp_less(id, std::min(ours.size(), theirs.size())); ++id) {
+    if (ours.spelling(id) == theirs.spelling(id) || is_padding(ours.spelling(id)) || is_padding(theirs.spelling(id))) continue;
+    return fail(ErrorKind::bad_input,
+                "the drafter has another vocabulary: token {} is '{:.40}' in it and '{:.40}' in the model; choose a "
+                "drafter of the same series, or --draft lookup",
+                id, theirs.spelling(id), ours.spelling(id));
+  }
+  return {};
+}
+
 void add_end_of_turn(const Tokenizer& tokenizer, GenerationConfig& config) {
   const std::optional<TokenId> eos = tokenizer.eos();
   if (eos && std::ranges::count(config.eos_tokens, *eos) == 0) config.eos_tokens.push_back(*eos);

@@ -20,6 +20,10 @@ Result<Tokenizer> tokenizer_of(const Gguf& gguf);
 Result<std::optional<ChatTemplate>> load_chat_template(const std::filesystem::path& model, const Tokenizer& tokenizer);
 ChatTemplate::SpecialTokens tokens_for_template(const Tokenizer& tokenizer);
 
+/// Refuses a drafter whose tokens are not the target's. A model with no vocabulary, or no path, is not checked.
+Status check_same_vocabulary(const std::optional<std::filesystem::path>& target,
+                             const std::optional<std::filesystem::path>& drafter);
+
 /// Some chat models name the token that ends a turn only in their tokenizer's settings.
 void add_end_of_turn(const Tokenizer& tokenizer, GenerationConfig& config);
 

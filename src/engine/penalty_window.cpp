@@ -19,6 +19,14 @@ std::span<const Adjustment> PenaltyWindow::adjustments(std::span<const TokenId> 
   return adjustments_;
 }
 
+void PenaltyWindow::rewind(std::span<const TokenId> tokens, size_t size) {
+  const auto window = static_cast<size_t>(penalties_.reach());
+  for (; counted_ > size; --counted_) {
+    if (counted_ > window) count(tokens[counted_ - 1 - window], 1);
+    count(tokens[counted_ - 1], -1);
+  }
+}
+
 void PenaltyWindow::count(TokenId token, int change) {
   const auto [found, is_new] = entries_.try_emplace(token, Entry{.place = adjustments_.size()});
   if (is_new) adjustments_.push_back({.token = token});

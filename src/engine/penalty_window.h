@@ -15,6 +15,8 @@ class PenaltyWindow {
 
   /// `tokens` is the whole sequence, which has only grown since the last call.
   std::span<const Adjustment> adjustments(std::span<const TokenId> tokens);
+  /// Call it before cutting the sequence back to `size` tokens.
+  void rewind(std::span<const TokenId> tokens, size_t size);
 
  private:
   struct Entry {

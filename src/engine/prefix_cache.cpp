@@ -69,6 +69,11 @@ TextState PrefixCache::take_state(std::span<const int> pages, Batch& batch) {
   return states_.copy(*entry->snapshot, batch);
 }
 
+std::optional<TextState> PrefixCache::copy_state(const TextState& state, Batch& batch) {
+  if (!free_a_slot()) return {};
+  return states_.copy(state, batch);
+}
+
 void PrefixCache::copy_snapshot(int page, const TextState& state, Batch& batch) {
   if (!can_resume(page) && free_a_slot()) keep_snapshot(page, states_.copy(state, batch));
 }

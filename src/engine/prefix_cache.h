@@ -37,6 +37,8 @@ class PrefixCache {
   bool can_resume(int page) const { return !states_.needed() || entries_[page].snapshot; }
   /// The state at the end of `pages`, which must be empty or resumable. Fewer than Limits::slots may be out.
   TextState take_state(std::span<const int> pages, Batch& batch);
+  /// A copy of `state` for the caller to release, if a slot can be had.
+  std::optional<TextState> copy_state(const TextState& state, Batch& batch);
   /// Remembers a copy of `state`, which is that at the end of `page`, if a slot can be had.
   void copy_snapshot(int page, const TextState& state, Batch& batch);
   /// Likewise, and takes `state` over.

@@ -9,9 +9,13 @@ Failure no_memory() { return fail(ErrorKind::out_of_memory, "the machine is out 
 
 }  // namespace
 
-Result<Runner> Runner::load(Binding binding) {
-  const std::shared_ptr<Plan> plan = TRY(Plan::load(std::move(binding)));
-  return Runner(plan->binding().limits, [plan](const Batch& batch) { return plan->run(batch); });
+Result<Runner> Runner::load(Blueprint blueprint) {
+  DraftPlan draft = std::move(blueprint.draft);
+  const std::shared_ptr<Plan> plan = TRY(Plan::load(std::move(blueprint)));
+  std::unique_ptr<Speculator> speculator = TRY(load_speculator(std::move(draft), plan));
+  return Runner(
+      plan->binding().limits, [plan](const Batch& batch) { return plan->run(batch); }, std::move(speculator),
+      !plan->binding().program.states().empty());
 }
 
 Result<RequestId> Runner::submit(Request request) {
@@ -45,10 +49,17 @@ Result<Runner::Progress> Runner::step() {
 }
 
 Result<Runner::Progress> Runner::try_to_step() {
-  const Batch& batch = scheduler_.reserve();
+  Status proposed;
+  const auto propose = [&](std::span<Draft> drafts) { proposed = speculator_->propose(drafts); };
+  const Batch& batch = speculator_ ? scheduler_.reserve(std::ref(propose)) : scheduler_.reserve();
+  TRY(std::move(proposed));
   if (batch.rows.empty()) return Progress{};
   const std::span<const Event> events = scheduler_.commit(TRY(forward_(batch)));
-  return Progress{events, scheduler_.accounts(), static_cast<int>(batch.rows.size()), scheduler_.prompt_rows()};
+  Progress progress{events, scheduler_.accounts(), static_cast<int>(batch.rows.size()), scheduler_.prompt_rows()};
+  if (speculator_) {
+    progress.drafter_seconds = TRY(speculator_->finish_step(batch, scheduler_.readers(), static_cast<int>(events.size())));
+  }
+  return progress;
 }
 
 }  // namespace lanefold

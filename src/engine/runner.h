@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "engine/scheduler.h"
+#include "engine/speculation/speculator.h"
+#include "engine/workload.h"
 
 namespace lanefold {
 
@@ -20,12 +22,14 @@ class Runner {
     std::span<const Event> events;
     std::span<const Account> accounts;  // of all that are running, or that ended in this step
     int rows = 0;                       // tokens read
-    int prompt_rows = 0;                // those of them that no request had just drawn
+    int prompt_rows = 0;                // those of them that no request had just drawn, nor guessed
+    double drafter_seconds = 0;
   };
 
-  Runner(const Limits& limits, Forward forward) : scheduler_(limits), forward_(std::move(forward)) {}
-  /// Packs the weights onto the binding's device.
-  static Result<Runner> load(Binding binding);
+  Runner(const Limits& limits, Forward forward, std::unique_ptr<Speculator> speculator = {}, bool recurs = false)
+      : scheduler_(limits, recurs), forward_(std::move(forward)), speculator_(std::move(speculator)) {}
+  /// Packs the weights onto the blueprint's device.
+  static Result<Runner> load(Blueprint blueprint);
 
   /// A failure leaves the other requests as they were.
   Result<RequestId> submit(Request request);
@@ -34,6 +38,8 @@ class Runner {
   /// Pages that hold a running request's tokens. The others are free, or hold the prefix cache.
   int used_pages() const { return scheduler_.used_pages(); }
   int used_slots() const { return scheduler_.used_slots(); }
+  /// Empty if there is no drafter.
+  std::optional<Verdict> verdict() const { return speculator_ ? std::optional(speculator_->verdict()) : std::nullopt; }
 
   /// Reserves, runs and commits one batch. An error ends every request, and the runner is then as new.
   Result<Progress> step();
@@ -43,6 +49,7 @@ class Runner {
 
   Scheduler scheduler_;
   Forward forward_;
+  std::unique_ptr<Speculator> speculator_;
   bool broken_ = false;  // memory ran out in `cancel`, which the next step reports
 };
 

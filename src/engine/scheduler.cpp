@@ -22,14 +22,20 @@ void Scheduler::cancel(RequestId id) {
   }
 }
 
-const Batch& Scheduler::reserve() {
+const Batch& Scheduler::reserve(const Propose& propose) {
   batch_.clear();
+  readers_.clear();
   grow();
   while (!waiting_.empty() && std::ssize(running_) < limits_.sequences && try_to_start(waiting_.front())) {
     running_.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
   }
-  share_out_rows();
+  std::vector<Draft> drafts;
+  if (propose) {
+    drafts = ask_for_drafts();
+    propose(drafts);
+  }
+  share_out_rows(drafts);
   return batch_;
 }
 
@@ -57,15 +63,34 @@ bool Scheduler::try_to_start(Sequence& sequence) {
   return std::ranges::none_of(running_, reads_the_same) && sequence.start(std::move(cached), spare, cache_, batch_);
 }
 
+/// One for each that runs, or none. They share alike what rows and outputs are left.
+std::vector<Draft> Scheduler::ask_for_drafts() const {
+  if (running_.empty() || !std::ranges::all_of(running_, &Sequence::decodes)) return {};
+  const auto streams = static_cast<int>(running_.size());
+  int rows = limits_.rows;
+  for (const Sequence& sequence : running_) rows -= sequence.unread();
+  const int share = std::max(std::min(rows, limits_.outputs - streams), 0) / streams;
+  std::vector<Draft> drafts;
+  for (const Sequence& sequence : running_) drafts.push_back(sequence.ask_for_draft(share, cache_));
+  return drafts;
+}
+
+int Scheduler::add_rows(Sequence& sequence, int rows, std::span<const TokenId> guesses) {
+  if (recurs_ && !guesses.empty() && !sequence.keep_state(cache_, batch_)) guesses = {};
+  const int added = sequence.reserve(rows, limits_, cache_, batch_, guesses);
+  if (added > 0) readers_.push_back(sequence.id());
+  return added;
+}
+
 /// Streams come first. Then prompts are read in order of arrival, but those that fit whole in half of the rows go ahead
 /// of a longer one.
-void Scheduler::share_out_rows() {
+void Scheduler::share_out_rows(std::span<const Draft> drafts) {
   std::vector<Sequence*> prompts;
-  for (Sequence& sequence : running_) {
-    if (sequence.decodes()) {
-      sequence.reserve(1, limits_, cache_, batch_);
+  for (size_t i = 0; i < running_.size(); ++i) {
+    if (running_[i].decodes()) {
+      add_rows(running_[i], kMostBlockRows, drafts.empty() ? std::span<const TokenId>() : drafts[i].guesses);
     } else {
-      prompts.push_back(&sequence);
+      prompts.push_back(&running_[i]);
     }
   }
   const int budget = batch_.rows.empty() ? limits_.rows : divide_up(limits_.rows, kShareBesideStreams);
@@ -73,12 +98,12 @@ void Scheduler::share_out_rows() {
   std::vector<Sequence*> longer;
   for (Sequence* sequence : prompts) {
     if (prompt_rows_ + sequence->unread() <= budget / 2) {
-      prompt_rows_ += sequence->reserve(budget, limits_, cache_, batch_);
+      prompt_rows_ += add_rows(*sequence, budget);
     } else {
       longer.push_back(sequence);
     }
   }
-  for (Sequence* sequence : longer) prompt_rows_ += sequence->reserve(budget - prompt_rows_, limits_, cache_, batch_);
+  for (Sequence* sequence : longer) prompt_rows_ += add_rows(*sequence, budget - prompt_rows_);
 }
 
 std::span<const Event> Scheduler::commit(std::span<const Choice> choices) {

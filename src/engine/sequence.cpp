@@ -93,7 +93,19 @@ void Sequence::take_snapshot(PrefixCache& cache, Batch& batch) {
   cache.copy_snapshot(page, state_, batch);
 }
 
-int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch) {
+/// Guesses stop at a page's end if a snapshot is due there, so that the cache ends up as it would without them.
+Draft Sequence::ask_for_draft(int most, const PrefixCache& cache) const {
+  int end = std::min(most_read_, state_.tokens + kMostBlockRows);
+  if (takes_snapshots(cache)) end = std::min(end, page_start(state_.tokens) + kPageTokens);
+  return {id(), tokens_, request_.sampling, std::clamp(end - static_cast<int>(tokens_.size()), 0, most)};
+}
+
+bool Sequence::keep_state(PrefixCache& cache, Batch& batch) {
+  state_before_guesses_ = cache.copy_state(state_, batch);
+  return state_before_guesses_.has_value();
+}
+
+int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch, std::span<const TokenId> guesses) {
   const int read = state_.tokens;
   const int free_rows = limits.rows - static_cast<int>(batch.rows.size());
   const int free_outputs = limits.outputs - static_cast<int>(batch.outputs.size());
@@ -103,14 +115,41 @@ int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch&
     take_snapshot(cache, batch);
     end = pause_for_snapshot(end);
   }
-  reserved_ = end - read;
   first_choice_ = batch.outputs.size();
+  const int row_of_start = static_cast<int>(batch.rows.size()) - read;
+  for (int position = first_output_; position < end; ++position) add_output(position, row_of_start + position, limits, batch);
+
+  // Each guess stands in the text while its output is made, for the penalties and the constraint to see.
+  const size_t known = tokens_.size();
+  for (const TokenId guess : guesses) {
+    if (!admit_guess(guess, limits, cache)) break;
+    tokens_.push_back(guess);
+    add_output(end, row_of_start + end, limits, batch);
+    ++end;
+  }
+  reserved_ = end - read;
   cache.states().extend(state_, reserved_);
-  const RowRange range =
-      batch.add_sequence(std::span(tokens_).subspan(read, reserved_), read, pages_, state_.slot, state_.window_pages);
-  for (int position = first_output_; position < end; ++position)
-    add_output(position, range.first + position - read, limits, batch);
+  batch.add_sequence(std::span(tokens_).subspan(read, reserved_), read, pages_, state_.slot, state_.window_pages);
+  take_back_guesses(known);
   return reserved_;
+}
+
+/// Nothing is drawn after a stop token, so it needs no row.
+bool Sequence::admit_guess(TokenId guess, const Limits& limits, PrefixCache& cache) {
+  if (guess < 0 || guess >= limits.vocabulary || std::ranges::count(request_.stop_tokens, guess) > 0) return false;
+  if (tokens_.size() == pages_.size() * kPageTokens) {
+    if (cache.available_pages() == 0) return false;
+    add_page(cache.take_page());
+  }
+  return !request_.constraint || request_.constraint->accept(guess);
+}
+
+void Sequence::take_back_guesses(size_t known) {
+  guesses_.assign(tokens_.begin() + known, tokens_.end());
+  if (guesses_.empty()) return;
+  if (request_.constraint) request_.constraint->roll_back(static_cast<int>(guesses_.size()));
+  penalties_.rewind(tokens_, known);
+  tokens_.resize(known);
 }
 
 void Sequence::add_output(int position, int row, const Limits& limits, Batch& batch) {
@@ -128,13 +167,34 @@ void Sequence::add_output(int position, int row, const Limits& limits, Batch& ba
 
 void Sequence::commit(std::span<const Choice> choices, PrefixCache& cache, std::vector<Event>& events) {
   const int full_pages = state_.tokens / kPageTokens;
-  cache.states().advance(state_, std::exchange(reserved_, 0));
+  const int wrong_guesses = take_choices(choices.subspan(std::min(first_choice_, choices.size())), events);
+  int read = std::exchange(reserved_, 0) - wrong_guesses;
+  if (std::optional<TextState> other = std::exchange(state_before_guesses_, std::nullopt)) {
+    if (wrong_guesses > 0) {  // so the right ones are read again in the next step
+      std::swap(state_, *other);
+      read = 0;
+    }
+    cache.states().release(*other);
+  }
+  cache.states().advance(state_, read);
   for (size_t page = full_pages; request_.keep_prefix && std::cmp_less(page, state_.tokens / kPageTokens); ++page)
     cache.enter(std::span(pages_).first(page + 1), std::span(tokens_).subspan(page * kPageTokens).first<kPageTokens>());
-  for (size_t choice = first_choice_; first_output_ < state_.tokens && !finished_; ++first_output_) {
-    events.push_back(take_choice(first_output_, choices[choice++]));
-    finished_ = events.back().finish != Finish::none;
+}
+
+/// Gives the number of guesses that were not accepted.
+int Sequence::take_choices(std::span<const Choice> choices, std::vector<Event>& events) {
+  const std::vector<TokenId> guesses = std::exchange(guesses_, {});
+  size_t accepted = 0;
+  for (size_t next = 0; first_output_ < state_.tokens + reserved_ && !finished_; ++next) {
+    const Event& event = events.emplace_back(take_choice(first_output_++, choices[next]));
+    finished_ = event.finish != Finish::none;
+    if (accepted == guesses.size()) continue;
+    if (finished_ || event.token != guesses[accepted]) break;
+    ++accepted;
   }
+  account_.drafted_tokens += static_cast<int>(guesses.size());
+  account_.accepted_tokens += static_cast<int>(accepted);
+  return static_cast<int>(guesses.size() - accepted);
 }
 
 Event Sequence::take_choice(int position, const Choice& choice) {

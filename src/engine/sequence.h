@@ -5,7 +5,7 @@
 
 #include "engine/penalty_window.h"
 #include "engine/prefix_cache.h"
-#include "engine/request.h"
+#include "engine/speculation/drafter.h"
 
 namespace lanefold {
 
@@ -26,8 +26,8 @@ class Sequence {
   bool may_grow() const { return std::ssize(pages_) < most_pages(); }
   void add_page(int page) { pages_.push_back(page); }
   int unread() const { return readable() - state_.tokens; }
-  /// Whether all that it has to read is the token that it has just drawn.
-  bool decodes() const { return unread() == 1 && state_.tokens >= account_.prompt_tokens; }
+  /// Whether all that it has to read is the few tokens that it has just drawn.
+  bool decodes() const { return unread() <= kMostBlockRows && state_.tokens >= account_.prompt_tokens; }
 
   /// Its first tokens, which need no logits, so that cached pages may serve for them.
   std::span<const TokenId> reusable_tokens() const;
@@ -41,9 +41,16 @@ class Sequence {
   void stop(PrefixCache& cache);
   void count_preemption() { ++account_.preemptions; }
 
+  /// A draft for as many guesses as it could verify, up to `most`. It must decode.
+  Draft ask_for_draft(int most, const PrefixCache& cache) const;
+  /// Recurrent state cannot be cut back, so a model that has it keeps a copy while it verifies. False if there is no room.
+  bool keep_state(PrefixCache& cache, Batch& batch);
+
   /// Adds up to `rows` unread tokens to the batch, as the limits leave room. Gives their count, which may be 0.
-  int reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch);
-  /// Takes the reserved tokens as read. `choices` are those of the whole batch.
+  /// The batch must have room for a row and an output for each of the `guesses` that follow them.
+  int reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch, std::span<const TokenId> guesses = {});
+  /// Takes the reserved tokens as read, and the guesses as far as they equal its own draws.
+  /// `choices` are those of the whole batch.
   void commit(std::span<const Choice> choices, PrefixCache& cache, std::vector<Event>& events);
 
  private:
@@ -54,6 +61,9 @@ class Sequence {
   int pause_for_snapshot(int end) const;
   void take_snapshot(PrefixCache& cache, Batch& batch);
   void add_output(int position, int row, const Limits& limits, Batch& batch);
+  bool admit_guess(TokenId guess, const Limits& limits, PrefixCache& cache);
+  void take_back_guesses(size_t known);
+  int take_choices(std::span<const Choice> choices, std::vector<Event>& events);
   Event take_choice(int position, const Choice& choice);
   Finish finish_after(int index) const;
 
@@ -67,7 +77,9 @@ class Sequence {
   TextState state_;
   std::array<int, 2> landmarks_{};  // where later requests are likely to part from this one
   int passing_snapshot_ = -1;       // the page of its latest other snapshot, which the next one replaces
-  int reserved_ = 0;
+  int reserved_ = 0;                // guesses included
+  std::vector<TokenId> guesses_;
+  std::optional<TextState> state_before_guesses_;
   size_t first_choice_ = 0;  // where the reserved tokens' outputs start in the batch
   bool finished_ = false;
 };

@@ -23,27 +23,36 @@ int row_budget(BackendKind kind) {
   __builtin_unreachable();
 }
 
+/// Guesses pay only while a step is bound by memory, which on any device ends at about 64 rows.
+int guess_rows(const Workload& workload) {
+  constexpr int kMostGuessRows = 56;
+  if (workload.draft.kind == DrafterKind::off) return 0;
+  return std::min(workload.sequences * (kMostBlockRows - 1), kMostGuessRows);
+}
+
 /// Windowed caches get a pool of their own where that saves memory.
 Limits with_slots(Limits limits, const Program& program, const Workload& workload) {
   limits.slots = workload.sequences + (workload.keeps_prefix ? workload.sequences + kSpareSnapshots : 0);
+  if (!program.states().empty()) limits.slots += std::min(workload.sequences, guess_rows(workload));
   for (const Cache& cache : program.caches()) limits.window = std::max(limits.window, cache.window);
   if (limits.window >= limits.context || limits.window_pages() >= limits.pages) limits.window = 0;
   if (limits.window == 0 && program.states().empty()) limits.slots = 0;
   return limits;
 }
 
-Result<Binding> bind_context(const Model& model, const Target& target, const Workload& workload, int context) {
-  Recording recording = TRY(model.record(context));
+Result<Blueprint> bind_context(const Model& model, const Target& target, const Workload& workload, int context) {
+  Recording recording = TRY(model.record(context, workload.draft.kind == DrafterKind::mtp ? Part::tapped_model : Part::model));
   const Limits limits = with_slots(limits_for(workload, target.table->kind, context), recording.program, workload);
   Binding binding = TRY(bind_program(std::move(recording.program), target, limits));
   binding.notes.insert(binding.notes.begin(), recording.notes.begin(), recording.notes.end());
-  return binding;
+  DraftPlan draft = TRY(plan_drafter(workload.draft, model, recording.hidden, binding));
+  return Blueprint{std::move(binding), std::move(draft)};
 }
 
 /// The binding for the most pages, up to `most` tokens, that fits; or else that for `least`.
 template <class Bind>
-Result<Binding> bind_most(int least, int most, const Bind& bind) {
-  Binding best = TRY(bind(most));
+Result<Blueprint> bind_most(int least, int most, const Bind& bind) {
+  Blueprint best = TRY(bind(most));
   if (fits(best) || most <= least) return best;
 
   best = TRY(bind(least));
@@ -52,7 +61,7 @@ Result<Binding> bind_most(int least, int most, const Bind& bind) {
   int too_many = divide_up(most, kPageTokens);
   while (too_many - enough > 1) {
     const int middle = std::midpoint(enough, too_many);
-    Binding trial = TRY(bind(middle * kPageTokens));
+    Blueprint trial = TRY(bind(middle * kPageTokens));
     if (fits(trial)) {
       enough = middle;
       best = std::move(trial);
@@ -64,20 +73,36 @@ Result<Binding> bind_most(int least, int most, const Bind& bind) {
 }
 
 /// The context is chosen as if for one request. The pool leaves memory over, for other models and other programs.
-Result<Binding> bind_shared_pool(const Model& model, const Target& target, Workload workload) {
+Result<Blueprint> bind_shared_pool(const Model& model, const Target& target, Workload workload) {
   workload.pool_tokens = 0;
-  Binding least = TRY(bind_workload(model, target, workload));
+  Blueprint least = TRY(bind_workload(model, target, workload));
   if (!fits(least)) return least;
   Target sparing = target;
   sparing.device.memory_limit_bytes = std::midpoint<uint64_t>(least.memory.total(), target.device.memory_limit_bytes);
   const int context = least.limits.context;
   const int64_t all = int64_t{workload.sequences} * round_up(context, kPageTokens);
-  Binding binding = TRY(bind_most(context, static_cast<int>(std::min<int64_t>(all, kMostPoolTokens)), [&](int tokens) {
+  Blueprint binding = TRY(bind_most(context, static_cast<int>(std::min<int64_t>(all, kMostPoolTokens)), [&](int tokens) {
     workload.pool_tokens = tokens;
     return bind_context(model, sparing, workload, context);
   }));
   binding.target = target;
   return binding;
+}
+
+/// Settles which drafter `automatic` is, and gives what `bind` makes of that workload.
+template <class Bind>
+Result<Blueprint> bind_with_default_drafter(const Model& model, Workload workload, const Bind& bind) {
+  std::string obstacle;
+  if (model.has_prediction_head()) {
+    workload.draft.kind = DrafterKind::mtp;
+    Result<Blueprint> with_head = bind(workload);
+    if (with_head && fits(*with_head)) return with_head;
+    obstacle = with_head ? "it does not fit in memory" : with_head.error().message;
+  }
+  workload.draft.kind = DrafterKind::lookup;
+  Blueprint blueprint = TRY(bind(workload));
+  if (!obstacle.empty()) blueprint.notes.push_back("the multi-token prediction head is not loaded: " + obstacle);
+  return blueprint;
 }
 
 }  // namespace
@@ -86,8 +111,9 @@ Limits limits_for(const Workload& workload, BackendKind kind, int context) {
   // A scored row has logits for the whole vocabulary, which outweigh all its other activations.
   const int64_t budget = row_budget(kind) / (workload.scores ? 4 : 1);
   const int64_t waiting = std::min<int64_t>(workload.prompt_tokens, int64_t{context} * workload.sequences);
-  const int rows = std::max(static_cast<int>(std::min(budget, waiting)), workload.sequences);
-  const int outputs = std::max(workload.sequences, workload.echoes ? std::min(kServedOutputs, rows) : 0);
+  const int draws = workload.sequences + guess_rows(workload);
+  const int rows = std::max(static_cast<int>(std::min(budget, waiting)), draws);
+  const int outputs = std::max(draws, workload.echoes ? std::min(kServedOutputs, rows) : 0);
   const int pages = divide_up(context, kPageTokens);
   return {.rows = rows,
           .sequences = workload.sequences,
@@ -95,11 +121,14 @@ Limits limits_for(const Workload& workload, BackendKind kind, int context) {
           .context = context,
           .pages = workload.pool_tokens ? std::max(pages, divide_up(*workload.pool_tokens, kPageTokens))
                                         : workload.sequences * pages,
-          .adjustments = workload.sequences * (std::min(workload.penalty_reach, context) + workload.biases),
+          .adjustments = draws * (std::min(workload.penalty_reach, context) + workload.biases),
           .masks = workload.constrained};
 }
 
-Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload) {
+Result<Blueprint> bind_workload(const Model& model, const Target& target, const Workload& workload) {
+  if (workload.draft.kind == DrafterKind::automatic) {
+    return bind_with_default_drafter(model, workload, [&](const Workload& it) { return bind_workload(model, target, it); });
+  }
   if (workload.shares_pool && !workload.pool_tokens) return bind_shared_pool(model, target, workload);
   const int pool = workload.pool_tokens.value_or(0) > 0 ? *workload.pool_tokens : kUnlimited;
   if (workload.context > pool) {
@@ -110,7 +139,11 @@ Result<Binding> bind_workload(const Model& model, const Target& target, const Wo
   return bind_largest(model, target, workload, std::min({kDefaultContext, workload.longest, model.max_context(), pool}));
 }
 
-Result<Binding> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest) {
+Result<Blueprint> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest) {
+  if (workload.draft.kind == DrafterKind::automatic) {
+    return bind_with_default_drafter(model, workload,
+                                     [&](const Workload& it) { return bind_largest(model, target, it, longest); });
+  }
   return bind_most(kPageTokens, longest, [&](int context) { return bind_context(model, target, workload, context); });
 }
 

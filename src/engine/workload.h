@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "engine/request.h"
+#include "engine/speculation/draft_plan.h"
 #include "models/model.h"
 #include "plan/binding.h"
 
@@ -26,23 +27,29 @@ struct Workload {
   /// `pool_tokens` gives its size, it holds one context, and more in up to half of the memory that is then left.
   bool shares_pool = false;
   std::optional<int> pool_tokens;
+  DraftChoice draft;
+};
+
+/// A model and its drafter, bound. The memory plan and the notes cover both.
+struct Blueprint : Binding {
+  DraftPlan draft;
 };
 
 /// The most biases in one request of a server's.
 constexpr int kMostBiases = 1024;
 
 /// All that a server's requests may ask for.
-constexpr Workload kAnyRequest{
+inline const Workload kAnyRequest{
     .penalty_reach = kUnlimited, .biases = kMostBiases, .constrained = true, .keeps_prefix = true, .echoes = true};
 
 Limits limits_for(const Workload& workload, BackendKind kind, int context);
 
 /// Records and binds the model; the binding's notes include the model's. If not even the shortest context fits the
 /// device, this gives that binding, and loading it says what is missing.
-Result<Binding> bind_workload(const Model& model, const Target& target, const Workload& workload);
+Result<Blueprint> bind_workload(const Model& model, const Target& target, const Workload& workload);
 
 /// Likewise for the largest context that fits, up to `longest`, whatever context the workload asks for.
-Result<Binding> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest);
+Result<Blueprint> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest);
 
 inline bool fits(const Binding& binding) { return binding.memory.total() <= binding.target.device.memory_limit_bytes; }
 

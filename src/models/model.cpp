@@ -54,9 +54,10 @@ struct Model::Source {
   WeightSource weights;
   int vocabulary = 0;
   int max_context = 0;
+  bool has_prediction_head = false;
 
-  Recorder recorder(int context) const {
-    return {weights, family->overflows_f16 || is_bf16(weights) ? DType::bf16 : DType::f16, context};
+  Recorder recorder(int context, Part part) const {
+    return {weights, family->overflows_f16 || is_bf16(weights) ? DType::bf16 : DType::f16, context, part};
   }
 };
 
@@ -85,24 +86,26 @@ Result<Model> Model::from_shape(std::string_view name, std::string_view format, 
 
 /// A trial recording finds whatever is wrong with the config or the tensors.
 Result<Model> Model::check(Source source) {
-  Recorder recorder = source.recorder(1);
+  Recorder recorder = source.recorder(1, Part::model);
   source.max_context = source.family->record(source.config, Scope(recorder));
   TRY(source.config.status());  // first, since a bad size also makes the tensors look wrong
-  const Program program = TRY(std::move(recorder).finish()).program;
-  source.vocabulary = program[program.results().logits].width;
+  const Recording recording = TRY(std::move(recorder).finish());
+  source.vocabulary = recording.program[recording.program.results().logits].width;
+  source.has_prediction_head = recording.has_prediction_head;
   return Model(std::make_shared<const Source>(std::move(source)));
 }
 
 std::string_view Model::family() const { return source_->family->name; }
 int Model::vocabulary() const { return source_->vocabulary; }
 int Model::max_context() const { return source_->max_context; }
+bool Model::has_prediction_head() const { return source_->has_prediction_head; }
 
-Result<Recording> Model::record(int context) const {
+Result<Recording> Model::record(int context, Part part) const {
   if (context < 1 || context > max_context()) {
     return fail(ErrorKind::context_length, "a context of {} tokens is outside what {} can see; choose from 1 to {}",
                 context, source_->weights.name, max_context());
   }
-  Recorder recorder = source_->recorder(context);
+  Recorder recorder = source_->recorder(context, part);
   source_->family->record(source_->config, Scope(recorder));
   return std::move(recorder).finish();
 }

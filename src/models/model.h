@@ -14,9 +14,24 @@
 
 namespace lanefold {
 
+/// What to record of a checkpoint.
+enum class Part {
+  model,
+  tapped_model,     // which also keeps the hidden states that its prediction head reads
+  prediction_head,  // the multi-token prediction layer
+};
+
+/// Pinned values with a row for each token, after the last norm.
+struct HiddenValues {
+  ValueId input = ValueId::none;  // of a prediction head
+  ValueId output = ValueId::none;
+};
+
 struct Recording {
   Program program;                 // keeps the checkpoint's files mapped, so it may outlive the Model
   std::vector<std::string> notes;  // what the user must be told, such as that a vision tower is left out
+  HiddenValues hidden;
+  bool has_prediction_head = false;
 };
 
 /// A checkpoint whose config and tensor headers are known to fit its family. No weight has been read.
@@ -33,9 +48,10 @@ class Model {
   int vocabulary() const;
   /// The most tokens that the model was trained to see.
   int max_context() const;
+  bool has_prediction_head() const;
 
   /// The model, sampler included, for sequences of at most `context` tokens. More than max_context() is refused.
-  Result<Recording> record(int context) const;
+  Result<Recording> record(int context, Part part = Part::model) const;
 
  private:
   struct Source;

@@ -190,6 +190,7 @@ Status Recorder::note_quantizing() {
 
 Result<Recording> Recorder::finish() && {
   TRY(program().status());
+  if (part_ == Part::prediction_head) return std::move(recording_);  // the other tensors are the model's
   for (const auto& entry : source_.tensors) {
     // Older transformers saved the rope's frequencies, which follow from the config.
     if (accounted_.contains(entry.first) || entry.first.ends_with(".rotary_emb.inv_freq")) continue;

@@ -30,13 +30,15 @@ struct TensorRequest {
 class Recorder {
  public:
   /// `source` must outlive this.
-  Recorder(const WeightSource& source, DType operand_type, int context)
-      : source_(source), recording_{Program(operand_type), source.notes}, context_(context) {}
+  Recorder(const WeightSource& source, DType operand_type, int context, Part part = Part::model)
+      : source_(source), recording_{Program(operand_type), source.notes}, context_(context), part_(part) {}
 
+  Recording& recording() { return recording_; }
   Program& program() { return recording_.program; }
   const WeightSource& source() const { return source_; }
   /// The most tokens that a sequence will have.
   int context() const { return context_; }
+  Part part() const { return part_; }
 
   /// After an error this is a stand-in of the shape asked for.
   Weight take(const TensorRequest& request);
@@ -70,6 +72,7 @@ class Recorder {
   const WeightSource& source_;
   Recording recording_;
   int context_;
+  Part part_;
   std::set<std::string, std::less<>> accounted_;
   std::set<std::string> bit_linears_;
   int quantized_matrices_ = 0;

@@ -98,6 +98,33 @@ class RowSlice : public Codec {
   int first_;
 };
 
+class ColumnSlice : public Codec {
+ public:
+  ColumnSlice(std::shared_ptr<const Codec> whole, int columns, int first)
+      : whole_(std::move(whole)), columns_(columns), first_(first) {}
+
+  void unpack(int row, UnpackedRow& to) const override {
+    UnpackedRow whole(to.scheme, columns_);
+    whole_->unpack(row, whole);
+    const auto cut = [&](const auto& from, auto& part) {
+      std::copy_n(from.begin() + from.size() * first_ / columns_, part.size(), part.begin());
+    };
+    cut(whole.codes, to.codes);
+    cut(whole.scales, to.scales);
+    cut(whole.offsets, to.offsets);
+    cut(whole.block_scales, to.block_scales);
+    cut(whole.block_offsets, to.block_offsets);
+    to.row_scale = whole.row_scale;
+  }
+
+  void release(int first, int count) const override { whole_->release(first, count); }
+
+ private:
+  std::shared_ptr<const Codec> whole_;
+  int columns_;
+  int first_;
+};
+
 class SplitPairs : public Codec {
  public:
   SplitPairs(std::shared_ptr<const Codec> paired, int head_size) : paired_(std::move(paired)), head_size_(head_size) {}
@@ -162,6 +189,13 @@ Weight slice_rows(const Weight& weight, int first, int count) {
     first -= part.rows;
   }
   return slice;
+}
+
+Weight slice_columns(const Weight& weight, int first, int count) {
+  WeightPart part = weight.parts.front();
+  if (part.codec) part.codec = std::make_shared<ColumnSlice>(part.codec, weight.columns, first);
+  if (part.data != nullptr) part.data += first * part.column_stride * size_of(part.type);
+  return {{std::move(part)}, count};
 }
 
 std::pair<Weight, Weight> deal_rows(const Weight& weight, int run) {

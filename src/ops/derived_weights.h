@@ -17,6 +17,9 @@ Weight quantize(const Weight& dense, const Format& format);
 /// `count` rows from `first`.
 Weight slice_rows(const Weight& weight, int first, int count);
 
+/// `count` columns from `first`, of a weight that has one part. If it is quantised, both are whole groups and blocks.
+Weight slice_columns(const Weight& weight, int first, int count);
+
 /// Deals the rows of a weight that has one part to two weights in turn, `run` rows at a time.
 std::pair<Weight, Weight> deal_rows(const Weight& weight, int run);
 

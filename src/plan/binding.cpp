@@ -62,6 +62,7 @@ Status choose_packing(Binding& binding, const Stage& stage) {
 MemoryPlan plan_memory(const Binding& binding) {
   MemoryPlan memory{.workspace = binding.target.table->workspace_bytes(binding.limits)};
   for (size_t i = 0; i < binding.packings.size(); ++i) {
+    if (given(binding.packings[i].borrowed)) continue;
     memory.weights += round_up(binding.packings[i].bytes, kAlignment) * binding.program.weights()[i].experts();
   }
   for (const Cache& cache : binding.program.caches()) {
@@ -185,6 +186,20 @@ Result<Binding> bind_program(Program program, Target target, Limits limits) {
   note_rounded_weights(binding);
   note_unknown_names(binding);
   return binding;
+}
+
+void borrow_weights(Binding& borrower, const Binding& lender) {
+  const std::span<const Weight> offered = lender.program.weights();
+  for (size_t i = 0; i < borrower.packings.size(); ++i) {
+    Packing& packing = borrower.packings[i];
+    const auto same = std::ranges::find(offered, borrower.program.weights()[i].name(), &Weight::name);
+    if (packing.layout == nullptr || same == offered.end()) continue;
+    const Packing& theirs = lender.packings[same - offered.begin()];
+    if (theirs.layout == packing.layout && theirs.type == packing.type && theirs.bytes == packing.bytes) {
+      packing.borrowed = static_cast<WeightId>(same - offered.begin());
+    }
+  }
+  borrower.memory = plan_memory(borrower);
 }
 
 }  // namespace lanefold

@@ -26,7 +26,8 @@ struct Schedule {
 struct Packing {
   const Layout* layout = nullptr;  // null for a vector, and for a weight that nothing uses
   DType type = DType::f32;
-  size_t bytes = 0;  // of one matrix, if it is a bank
+  size_t bytes = 0;                    // of one matrix, if it is a bank
+  WeightId borrowed = WeightId::none;  // the same weight in the plan that this one is loaded beside
 };
 
 /// Everything that a plan allocates on its device, in bytes.
@@ -39,8 +40,9 @@ struct MemoryPlan {
   size_t arena = 0;      // all other activations
   size_t scratch = 0;    // the most that one port asks for
   size_t workspace = 0;  // the back end's own
+  size_t drafter = 0;    // all of a plan that is loaded beside this one
 
-  size_t total() const { return weights + kv + recurrent + pinned + arena + scratch + workspace; }
+  size_t total() const { return weights + kv + recurrent + pinned + arena + scratch + workspace + drafter; }
 };
 
 /// A program with every choice made: ports, layouts and sizes. Making one reads no weights and opens no device.
@@ -63,5 +65,8 @@ struct Binding {
 
 /// A program with recurrent ops gets at least a slot for each sequence.
 Result<Binding> bind_program(Program program, Target target, Limits limits);
+
+/// For two programs of one checkpoint: `borrower` will use the matrices that `lender` packs as it would itself.
+void borrow_weights(Binding& borrower, const Binding& lender);
 
 }  // namespace lanefold

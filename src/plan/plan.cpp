@@ -9,7 +9,7 @@
 
 namespace lanefold {
 
-Result<std::unique_ptr<Plan>> Plan::load(Binding binding) {
+Result<std::unique_ptr<Plan>> Plan::load(Binding binding, const Plan* beside) {
   const Target& target = binding.target;
   if (const MemoryPlan& memory = binding.memory; memory.total() > target.device.memory_limit_bytes) {
     return fail(ErrorKind::out_of_memory,
@@ -19,10 +19,11 @@ Result<std::unique_ptr<Plan>> Plan::load(Binding binding) {
                 memory.recurrent > 0 ? formatted(", {} of recurrent state", in_binary_units(memory.recurrent)) : "",
                 target.device.id, in_binary_units(target.device.memory_limit_bytes));
   }
-  std::unique_ptr<Backend> backend = TRY(target.table->open(target.device, target.disabled));
+  std::shared_ptr<Backend> backend =
+      beside != nullptr ? beside->backend_ : TRY(target.table->open(target.device, target.disabled));
   std::unique_ptr<Plan> plan(new Plan(std::move(binding), std::move(backend)));
   TRY(plan->allocate_values());
-  TRY(plan->pack_weights());
+  TRY(plan->pack_weights(beside));
   return plan;
 }
 
@@ -52,11 +53,15 @@ Status Plan::allocate_values() {
   return {};
 }
 
-Status Plan::pack_weights() {
+Status Plan::pack_weights(const Plan* lender) {
   std::byte* next = binding_.memory.weights > 0 ? TRY(backend_->allocate(binding_.memory.weights)) : nullptr;
   for (size_t i = 0; i < binding_.packings.size(); ++i) {
     const Weight& weight = binding_.program.weights()[i];
     const Packing& packing = binding_.packings[i];
+    if (lender != nullptr && given(packing.borrowed)) {
+      weights_.push_back(lender->weights_[index_of(packing.borrowed)]);
+      continue;
+    }
     const size_t stride = round_up(packing.bytes, kAlignment);
     if (packing.layout != nullptr) {
       for (int expert = 0; expert < weight.experts(); ++expert) {
@@ -181,12 +186,12 @@ Status Plan::add_alternatives(const Batch& batch, int output, Choice& choice) {
   return {};
 }
 
-Result<std::vector<float>> Plan::read(ValueId id, int rows) {
+Result<std::vector<float>> Plan::read(ValueId id, int rows, int first) {
   const Value& value = binding_.program[id];
   std::vector<std::byte> bytes(value.row_bytes() * rows);
-  if (bytes.size() > binding_.pinned_bytes(value))
-    return fail(ErrorKind::bad_input, "{} rows of that value are not kept", rows);
-  TRY(backend_->download(values_[index_of(id)], bytes));
+  if (value.row_bytes() * (first + rows) > binding_.pinned_bytes(value))
+    return fail(ErrorKind::bad_input, "{} rows of that value are not kept", first + rows);
+  TRY(backend_->download(values_[index_of(id)] + value.row_bytes() * first, bytes));
   std::vector<float> numbers(bytes.size() / size_of(value.type));
   widen(value.type, bytes.data(), numbers);
   return numbers;

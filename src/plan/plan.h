@@ -26,13 +26,14 @@ struct Choice {
 class Plan {
  public:
   /// Refuses a memory plan beyond the device's limit before it reads a weight.
-  static Result<std::unique_ptr<Plan>> load(Binding binding);
+  /// A plan that is loaded `beside` another shares its threads or stream, and the weights that it borrows.
+  static Result<std::unique_ptr<Plan>> load(Binding binding, const Plan* beside = nullptr);
 
   /// Runs one step to its end. Gives a choice for each output if the program has a sampler.
   Result<std::vector<Choice>> run(const Batch& batch);
 
-  /// The first rows of a pinned value.
-  Result<std::vector<float>> read(ValueId id, int rows);
+  /// Rows of a pinned value.
+  Result<std::vector<float>> read(ValueId id, int rows, int first = 0);
   Status write(ValueId id, std::span<const float> numbers);
 
   /// Fills the caches, slots, values and scratch with NaN, so that a kernel that reads what nothing wrote gives itself
@@ -42,19 +43,19 @@ class Plan {
   const Binding& binding() const { return binding_; }
 
  private:
-  Plan(Binding binding, std::unique_ptr<Backend> backend)
+  Plan(Binding binding, std::shared_ptr<Backend> backend)
       : binding_(std::move(binding)), backend_(std::move(backend)) {}
 
   Result<std::byte*> allocate_state(size_t bytes);
   Status allocate_values();
-  Status pack_weights();
+  Status pack_weights(const Plan* lender);
   Status check(const Batch& batch) const;
   Status check_places(const Batch& batch) const;
   Status add_alternatives(const Batch& batch, int output, Choice& choice);
   Pass prepare(Section section, size_t rows, const Batch& batch);
 
   Binding binding_;
-  std::unique_ptr<Backend> backend_;
+  std::shared_ptr<Backend> backend_;
   std::vector<std::span<std::byte>> state_;  // the device memory that steps write
   std::vector<PackedWeight> weights_;
   std::vector<std::byte*> caches_;

@@ -30,7 +30,7 @@ Status add_text(const std::filesystem::path& path, const ModelSettings& settings
 
 Result<PlannedModel> plan_model(const Model& model, const std::optional<std::filesystem::path>& path, std::string name,
                                 const ModelSettings& settings) {
-  Binding binding = TRY(bind_workload(model, settings.target, settings.workload));
+  Blueprint binding = TRY(bind_workload(model, settings.target, settings.workload));
   ServedModel served{.name = std::move(name),
                      .family = std::string(model.family()),
                      .device = settings.target.device,
@@ -54,7 +54,7 @@ Result<PlannedModel> plan_model(const Model& model, const std::optional<std::fil
 
 LoadedModel::LoadedModel(PlannedModel planned, int queue_limit)
     : model(std::move(planned.model)),
-      engine([binding = std::make_shared<Binding>(std::move(planned.binding))] { return Runner::load(std::move(*binding)); },
+      engine([binding = std::make_shared<Blueprint>(std::move(planned.binding))] { return Runner::load(std::move(*binding)); },
              model.limits.sequences, queue_limit) {}
 
 }  // namespace lanefold::server

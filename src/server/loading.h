@@ -27,7 +27,7 @@ struct ModelSettings {
 /// No weight has been read.
 struct PlannedModel {
   ServedModel model;
-  Binding binding;
+  Blueprint binding;
 };
 
 /// A shape with random weights has no `path`.

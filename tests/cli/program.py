@@ -11,7 +11,7 @@ class Program:
     def __init__(self, bin_dir, device="cpu"):
         self.path = bin_dir / "lanefold"
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("LANEFOLD_", "NO_COLOR"))}
-        self.environment = kept | {"LANEFOLD_DEVICE": device}
+        self.environment = kept | {"LANEFOLD_DEVICE": device, "LANEFOLD_CACHE_DIR": os.environ["LANEFOLD_CACHE_DIR"]}
 
     def __call__(self, *arguments, piped=b"", code=0, **variables):
         command = [self.path, *map(str, arguments)]

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "engine/fake_model.h"
+#include "engine/fake_drafter.h"
 #include "support/results.h"
 
 namespace {
@@ -29,7 +29,7 @@ class Simulation {
         failures_(failures),
         limits_(random_limits(seed % 3)),
         model_(limits_),
-        runner_(limits_, [this](const Batch& batch) { return forward(batch); }) {}
+        runner_(limits_, [this](const Batch& batch) { return forward(batch); }, random_speculator(), limits_.slots > 0) {}
 
   void run() {
     for (int round = 0; round < 30; ++round) {
@@ -47,20 +47,30 @@ class Simulation {
 
   int preemptions = 0;
   int failed_steps = 0;
+  int accepted = 0;
+  int rejected = 0;
 
  private:
   int below(int64_t bound) { return static_cast<int>(random_() % bound); }
 
   /// Of `kind` 0 for attention alone, 1 with recurrent states, and 2 with windows too.
   Limits random_limits(uint32_t kind) {
-    Limits limits{.rows = 1 + below(40), .sequences = 1 + below(5), .outputs = 1 + below(6), .context = 1 + below(90)};
+    Limits limits{.rows = 1 + below(40), .sequences = 1 + below(5), .outputs = 1 + below(16), .context = 1 + below(90)};
     limits.pages = divide_up(limits.context, kPageTokens) + below(12);
-    limits.adjustments = limits.sequences * (limits.context + 2);
+    limits.adjustments = limits.outputs * (limits.context + 2);
     limits.slots = kind > 0 ? limits.sequences + below(5) : 0;
     limits.window = kind > 1 ? 1 + below(40) : 0;
     limits.vocabulary = kFakeVocabulary;
     limits.masks = true;
     return limits;
+  }
+
+  std::unique_ptr<Speculator> random_speculator() {
+    if (below(3) == 0) return nullptr;
+    auto drafter = std::make_unique<FakeDrafter>();
+    drafter->mistake = [this] { return below(5) == 0 ? below(5) - 2 : 0; };
+    drafter_ = drafter.get();
+    return std::make_unique<Speculator>(std::move(drafter), 1 + below(kMostBlockRows - 1));
   }
 
   /// Prompts begin alike, so that they share pages, and then part.
@@ -100,6 +110,7 @@ class Simulation {
     const Result<RequestId> id = at_risk([&] { return runner_.submit(std::move(copy)); });
     ASSERT_TRUE(id || (failures_ && id.error().kind == ErrorKind::out_of_memory));
     if (!id) return;
+    if (drafter_ != nullptr) drafter_->learn(request, *id, limits_.context);
     const std::vector<Event> events = expected_events(request, *id, limits_.context);
     owed_[*id] = {events.begin(), events.end()};
   }
@@ -125,7 +136,11 @@ class Simulation {
       owed.pop_front();
       if (owed.empty()) owed_.erase(event.request);
     }
-    for (const Account& account : progress->accounts) preemptions = std::max(preemptions, account.preemptions);
+    for (const Account& account : progress->accounts) {
+      preemptions = std::max(preemptions, account.preemptions);
+      accepted = std::max(accepted, account.accepted_tokens);
+      rejected = std::max(rejected, account.drafted_tokens - account.accepted_tokens);
+    }
   }
 
   /// The oldest request reads a row in every step, but for those that others take to end, so this is ample.
@@ -139,21 +154,25 @@ class Simulation {
   bool failures_;
   Limits limits_;
   FakeModel model_;
+  FakeDrafter* drafter_ = nullptr;
   Runner runner_;
   std::map<RequestId, std::deque<Event>> owed_;
 };
 
 TEST(Simulation, EveryRequestGetsWhatItWouldAloneWhateverElseHappens) {
   int with_preemptions = 0;
+  int with_guesses = 0;
   int failed_steps = 0;
   for (uint32_t seed = 0; seed < 900 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Simulation simulation(seed, seed % 2 == 1);
     simulation.run();
     with_preemptions += simulation.preemptions > 0 ? 1 : 0;
+    with_guesses += simulation.accepted > 0 && simulation.rejected > 0 ? 1 : 0;
     failed_steps += simulation.failed_steps;
   }
   EXPECT_GT(with_preemptions, 50);
+  EXPECT_GT(with_guesses, 300);
   EXPECT_GT(failed_steps, 500);
 }
 

@@ -1,8 +1,10 @@
 lanefold_test(models SOURCES gguf_test.cpp model_test.cpp LIBRARIES lanefold_models lanefold_model_text)
 lanefold_fuzzer(gguf SOURCES gguf_fuzz.cpp LIBRARIES lanefold_models lanefold_model_text)
 
-add_executable(logits_driver logits_driver.cpp)
-target_link_libraries(logits_driver PRIVATE lanefold_engine lanefold_backends)
+foreach(driver logits_driver head_driver)
+  add_executable(${driver} ${driver}.cpp)
+  target_link_libraries(${driver} PRIVATE lanefold_engine lanefold_backends)
+endforeach()
 
 add_executable(codec_driver codec_driver.cpp)
 target_link_libraries(codec_driver PRIVATE lanefold_models)

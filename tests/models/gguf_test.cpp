@@ -122,7 +122,7 @@ TEST_F(TinyGguf, LeavesOutTheLayersThatPredictAhead) {
   keys["glm4moe.leading_dense_block_count"] = keys["glm4moe.expert_used_count"] = whole(1);
   keys["glm4moe.nextn_predict_layers"] = whole(1);
   tensors["blk.1.nextn.eh_proj.weight"] = tensors["blk.1.attn_q.weight"] = {{32, 32}};
-  EXPECT_NE(must(must(open()).record(8)).notes.at(0).find("multi-token prediction"), std::string::npos);
+  EXPECT_TRUE(must(open()).has_prediction_head());
   tensors["blk.2.attn_q.weight"] = {{32, 32}};
   EXPECT_TRUE(is_bad("blk.2.attn_q.weight, for which the model has no place"));
 }

@@ -198,9 +198,9 @@ def test_bad_input_is_refused_by_name(name, key, value, words, files, bin_dir, t
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("glm4-moe", "multi-token prediction layers are not loaded"),
+        ("glm4-moe", "multi-token prediction head is not loaded"),
         ("nemotron", "multi-token prediction layers are not loaded"),
-        ("qwen3.5", "multi-token prediction layers are not loaded"),
+        ("qwen3.5", "multi-token prediction head is not loaded"),
         ("qwen3.5", "vision tower is not loaded"),
         ("gemma4-sharing", "vision tower is not loaded"),
         ("mamba2-options", "inner norm spans all its groups"),

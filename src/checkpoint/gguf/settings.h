@@ -34,6 +34,7 @@ class Settings {
   void read_qwen3_5_moe();
 
   std::string_view model_type() const { return model_type_; }
+  int layers() const { return layers_; }
   /// The file's last layers, if it has any that predict further tokens.
   bool predicts_ahead(int layer) const { return layer >= layers_ && layer < layers_ + layers_ahead_; }
   /// As in Tensor, for the queries' and keys' matrices.

@@ -80,6 +80,14 @@ constexpr Renaming kGpt2Names[] = {
     {"ffn_up", "mlp.c_fc"},      {"ffn_down", "mlp.c_proj"},
 };
 
+/// The layer that predicts ahead gets the names that it has in Qwen's checkpoints.
+constexpr Renaming kPredictionNames[] = {
+    {"mtp.layers.0.nextn.eh_proj", "mtp.fc"},
+    {"mtp.layers.0.nextn.enorm", "mtp.pre_fc_norm_embedding"},
+    {"mtp.layers.0.nextn.hnorm", "mtp.pre_fc_norm_hidden"},
+    {"mtp.layers.0.nextn.shared_head_norm", "mtp.norm"},
+};
+
 struct Architecture {
   std::string_view name;
   std::string_view model_type;
@@ -116,7 +124,11 @@ std::string our_name(const std::string& name, const Architecture& architecture, 
   constexpr std::string_view kLayers = "blk.";
   int layer = -1;
   if (name.starts_with(kLayers)) std::from_chars(name.data() + kLayers.size(), name.data() + name.size(), layer);
-  if (settings.predicts_ahead(layer)) return "mtp." + name;
+  if (settings.predicts_ahead(layer)) {
+    const std::string module = name.substr(std::min(name.find('.', kLayers.size()), name.size()));
+    const std::string ours = renamed(module, architecture.own_names, kDecoderNames);
+    return renamed(formatted("mtp.layers.{}{}", layer - settings.layers(), ours), kPredictionNames);
+  }
   const std::string ours = renamed(name, architecture.own_names, kDecoderNames);
   return ours.starts_with(name.substr(0, name.find('.')) + ".") ? "." + ours : ours;
 }

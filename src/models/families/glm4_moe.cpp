@@ -1,8 +1,8 @@
 // GLM-4.5 and later: a few dense layers, and then experts with sigmoid scores beside a shared one.
 
 #include "models/blocks/experts.h"
+#include "models/blocks/prediction_head.h"
 #include "models/decoder_config.h"
-#include "models/left_out.h"
 
 namespace lanefold {
 
@@ -20,26 +20,28 @@ int record_glm4_moe(const Config& file, const Scope& weights) {
   const int shared_experts = settings.integer("n_shared_experts", 0, kMaxConfigSize / experts.width, 1);
   const MlpConfig shared{shared_experts * experts.width, config.mlp.activation};
 
-  const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
-  Stream x = embed(weights.recorder(), tables);
-  for (const Scope& layer : weights.list("model.layers", config.layers)) {
+  const auto add_layer = [&](Stream& x, const Scope& layer, bool is_dense) {
     const AttentionConfig& heads = config.attention[layer.index()];
     const BlockInput before_attention = rms_norm(x, layer / "input_layernorm", norm);
     x += norms_heads ? qk_norm_attention(before_attention, layer / "self_attn", heads, norm)
                      : attention(before_attention, layer / "self_attn", heads);
     const BlockInput before_mlp = rms_norm(x, layer / "post_attention_layernorm", norm);
-    if (layer.index() < dense_layers) {
-      x += gated_mlp(before_mlp, layer / "mlp", config.mlp);
-      continue;
-    }
+    if (is_dense) return x += gated_mlp(before_mlp, layer / "mlp", config.mlp);
     x += sparse_mlp(before_mlp, layer / "mlp", experts);
     if (shared_experts > 0) x += gated_mlp(before_mlp, layer / "mlp.shared_experts", shared);
-  }
-  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", norm), tables);
+  };
 
-  // The published checkpoints keep the layer that predicts ahead as one more of the list.
-  const Scope next = weights / "model.layers" / std::to_string(config.layers);
-  leave_out_prediction_layers((next / "eh_proj").exists() ? next : weights / "mtp");
+  const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
+  const PredictionHead head = find_prediction_head(weights, config.layers);
+  if (weights.recorder().part() == Part::prediction_head) {
+    Stream x = join_token_and_hidden(head, tables, norm);
+    add_layer(x, head.layer, (head.layer / "mlp.down_proj").exists());
+    predict_with_hidden(x, head.final_norm, norm, tables);
+    return config.max_context;
+  }
+  Stream x = embed(weights.recorder(), tables);
+  for (const Scope& layer : weights.list("model.layers", config.layers)) add_layer(x, layer, layer.index() < dense_layers);
+  predict_with_hidden(x, weights / "model.norm", norm, tables);
   return config.max_context;
 }
 

@@ -2,6 +2,7 @@
 // one.
 
 #include "models/blocks/experts.h"
+#include "models/blocks/prediction_head.h"
 #include "models/blocks/recurrent.h"
 #include "models/decoder_config.h"
 #include "models/left_out.h"
@@ -63,19 +64,27 @@ int record_qwen3_5_with(decltype(add_dense_mlp) add_mlp, const Config& file, con
   const std::vector<bool> recurs =
       read_recurrent_layers(settings, config.layers, [&](int layer) { return (layer + 1) % period != 0; });
 
-  const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
-  Stream x = embed(weights.recorder(), tables);
-  for (const Scope& layer : weights.list("model.layers", config.layers)) {
+  const auto add_layer = [&](Stream& x, const Scope& layer, bool is_recurrent) {
     const BlockInput in = rms_norm(x, layer / "input_layernorm", norm);
-    x += recurs[layer.index()] ? delta_net(in, layer / "linear_attn", delta, norm.epsilon)
-                               : gated_attention(in, layer / "self_attn", config.attention[layer.index()], norm);
+    x += is_recurrent ? delta_net(in, layer / "linear_attn", delta, norm.epsilon)
+                      : gated_attention(in, layer / "self_attn", config.attention[layer.index()], norm);
     add_mlp(x, rms_norm(x, layer / "post_attention_layernorm", norm), layer / "mlp", settings, config.mlp);
+  };
+
+  const TokenTables tables = load_token_tables(weights / "model.embed_tokens", weights / "lm_head", config.tokens);
+  const PredictionHead head = find_prediction_head(weights, config.layers);
+  if (weights.recorder().part() == Part::prediction_head) {
+    Stream x = join_token_and_hidden(head, tables, norm);
+    add_layer(x, head.layer, /*is_recurrent=*/false);
+    predict_with_hidden(x, head.final_norm, norm, tables);
+    return config.max_context;
   }
-  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", norm), tables);
+  Stream x = embed(weights.recorder(), tables);
+  for (const Scope& layer : weights.list("model.layers", config.layers)) add_layer(x, layer, recurs[layer.index()]);
+  predict_with_hidden(x, weights / "model.norm", norm, tables);
 
   for (const Scope& holder : {weights, weights / "model"}) {
     leave_out_tower("vision", {holder / "visual", holder / "vision_tower"});
-    leave_out_prediction_layers(holder / "mtp");
   }
   return config.max_context;
 }
