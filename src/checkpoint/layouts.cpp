@@ -59,7 +59,7 @@ constexpr FamilyLayout kFamilyLayouts[] = {
     {"gemma4", kGemma4Modules},
     {"glm4_moe"},
     {"gpt_oss", kGptOssModules},
-    {"granitemoehybrid", kGraniteModules},
+    {"granitemoe", kGraniteModules},
     {"mamba2", kBackboneModules},
     {"mixtral", kMixtralModules},
     {"nemotron_h", kBackboneModules},

@@ -22,7 +22,7 @@ add_executable(lanefold
   line_editor.cpp
   list.cpp
   main.cpp
-  perplexity.cpp
+  perplexity.cpp profile.cpp
   pull.cpp
   rm.cpp
   run.cpp

@@ -1,14 +1,13 @@
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "cli/commands.h"
 #include "cli/draft_flags.h"
 #include "cli/output.h"
+#include "cli/profile.h"
 #include "cli/setup.h"
-#include "cli/stopwatch.h"
+#include "base/stopwatch.h"
 #include "engine/runner.h"
 
 namespace lanefold {
@@ -23,52 +22,34 @@ struct Settings {
   int depth = 0;
   int batch = 1;
   int repetitions = 3;
+  bool profiles = false;
   DraftChoice draft;
 
   /// A stream needs a token to start from, even at depth 0.
   int stream_prompt() const { return std::max(depth, 1); }
 };
 
-/// The bytes of matrices, states, keys and values that decoding reads.
-class Traffic {
- public:
-  explicit Traffic(const Binding& binding) {
-    const Program& program = binding.program;
-    std::set<WeightId> matrices;
-    for (const Op& op : program.ops()) {
-      if (std::holds_alternative<Embed>(op)) continue;  // it reads one row of its table
-      const auto* mixture = std::get_if<FusedMoe>(&op);
-      const int chosen = mixture != nullptr ? program[mixture->choices].width : 1;
-      for (const WeightId id : operands_of(op).matrices) {
-        if (!matrices.insert(id).second) continue;
-        const double experts = program[id].experts();
-        const double share_read = 1 - std::pow(1 - chosen / experts, binding.limits.sequences);  // if chosen at random
-        step_bytes_ +=
-            static_cast<size_t>(share_read * experts * static_cast<double>(binding.packings[index_of(id)].bytes));
-      }
-      if (const auto* attention = std::get_if<PagedAttention>(&op)) {
-        const Scoring& scoring = attention->scoring;
-        token_bytes_[scoring.window > 0 ? scoring.window : kUnlimited] +=
-            2 * size_of(program.operand_type()) * program[scoring.cache].width();
-      }
-    }
-    step_bytes_ += binding.slot_bytes() * binding.limits.sequences;
+/// The bytes that a plain step reads, for streams of these lengths with `further` tokens more.
+double step_bytes(const Binding& binding, const std::map<RequestId, int>& lengths, int further) {
+  Batch batch;
+  for (const auto& [stream, length] : lengths) {
+    batch.sequences.push_back({static_cast<int>(batch.rows.size()), 1});
+    batch.rows.push_back({.position = length + further - 1});
   }
+  double bytes = 0;
+  for (const Op& op : binding.program.ops()) bytes += work_of(binding, op, static_cast<int>(lengths.size()), batch).bytes;
+  return bytes;
+}
 
-  /// For `steps` steps of streams whose first step sees these numbers of tokens.
-  size_t bytes(const std::map<RequestId, int>& lengths, int steps) const {
-    size_t total = step_bytes_ * steps;
-    for (const auto& [stream, length] : lengths) {
-      for (int step = 0; step < steps; ++step) {
-        for (const auto& [window, bytes] : token_bytes_) total += bytes * std::min(length + step, window);
-      }
-    }
-    return total;
-  }
+/// A loaded model, and what is to be timed.
+struct Bench {
+  Settings settings;
+  Runner runner;
+  int prefills = 0;
+  Profile* profile = nullptr;  // of the timed steps
 
- private:
-  size_t step_bytes_ = 0;
-  std::map<int, size_t> token_bytes_;  // by window, over all layers that have it
+  const Binding& binding() const { return runner.plan().binding(); }
+  int vocabulary() const { return binding().limits.vocabulary; }
 };
 
 struct Sample {
@@ -77,35 +58,39 @@ struct Sample {
   double step_milliseconds = 0;  // without the drafter's
 };
 
-Result<Runner::Progress> checked_step(Runner& runner) {
-  const Runner::Progress progress = TRY(runner.step());
+Result<Runner::Progress> checked_step(Runner& runner, Profile* profile = nullptr) {
+  const auto profiled = [&](const Batch& batch) { return profile->run(runner.plan(), batch); };
+  const Runner::Progress progress = TRY(profile != nullptr ? runner.step(profiled) : runner.step());
   for (const Event& event : progress.events) TRY(check(event.finish));
   return progress;
 }
 
 /// Gives the tokens read.
-Result<int> complete(Runner& runner, Request request) {
+Result<int> complete(Runner& runner, Request request, Profile* profile = nullptr) {
   TRY(runner.submit(std::move(request)));
   int rows = 0;
-  while (!runner.idle()) rows += TRY(checked_step(runner)).rows;
+  while (!runner.idle()) rows += TRY(checked_step(runner, profile)).rows;
   return rows;
 }
 
-/// Only the depth comes from the prefix cache, since each `run` has another text after it.
-Result<Sample> time_prefill(Runner& runner, const Settings& settings, int vocabulary, int run) {
+/// Only the depth comes from the prefix cache, since each run has another text after it.
+Result<Sample> time_prefill(Bench& bench) {
+  const Settings& settings = bench.settings;
   const bool deep = settings.depth > 0;
-  std::vector<TokenId> prompt = seeded_tokens(settings.depth, vocabulary, 0);
-  if (deep) TRY(complete(runner, {.prompt = prompt, .max_tokens = 1, .keep_prefix = true}));
-  std::ranges::copy(seeded_tokens(settings.prompt, vocabulary, run), std::back_inserter(prompt));
+  std::vector<TokenId> prompt = seeded_tokens(settings.depth, bench.vocabulary(), 0);
+  if (deep) TRY(complete(bench.runner, {.prompt = prompt, .max_tokens = 1, .keep_prefix = true}));
+  std::ranges::copy(seeded_tokens(settings.prompt, bench.vocabulary(), ++bench.prefills), std::back_inserter(prompt));
   const Stopwatch watch;
-  const int rows = TRY(complete(runner, {.prompt = std::move(prompt), .max_tokens = 1, .keep_prefix = deep}));
+  const int rows = TRY(complete(bench.runner, {.prompt = std::move(prompt), .max_tokens = 1, .keep_prefix = deep}, bench.profile));
   return Sample{rows / watch.seconds()};
 }
 
 /// Timing starts once every stream has read its prompt, by when the first ones are a few tokens further on.
-Result<Sample> time_decode(Runner& runner, const Settings& settings, int vocabulary, const Traffic& traffic) {
+Result<Sample> time_decode(Bench& bench) {
+  const Settings& settings = bench.settings;
+  Runner& runner = bench.runner;
   for (int stream = 0; stream < settings.batch; ++stream) {
-    TRY(runner.submit({.prompt = seeded_tokens(settings.stream_prompt(), vocabulary, stream + 1),
+    TRY(runner.submit({.prompt = seeded_tokens(settings.stream_prompt(), bench.vocabulary(), stream + 1),
                        .keep_prefix = settings.depth > 0}));
   }
   std::map<RequestId, int> lengths;
@@ -119,25 +104,37 @@ Result<Sample> time_decode(Runner& runner, const Settings& settings, int vocabul
   double drafter_seconds = 0;
   int steps = 0;
   for (; tokens < 1.0 * settings.decode * settings.batch && !runner.idle(); ++steps) {
-    const Runner::Progress progress = TRY(checked_step(runner));
+    const Runner::Progress progress = TRY(checked_step(runner, bench.profile));
     tokens += progress.events.size();
     drafter_seconds += progress.drafter_seconds;
   }
   const double seconds = watch.seconds();
   for (const auto& [stream, length] : lengths) runner.cancel(stream);
-  return Sample{tokens / seconds, traffic.bytes(lengths, steps) / seconds / 1e9, (seconds - drafter_seconds) / steps * 1e3};
+  const double bytes = steps * step_bytes(bench.binding(), lengths, steps / 2);
+  return Sample{tokens / seconds, bytes / seconds / 1e9, (seconds - drafter_seconds) / steps * 1e3};
 }
 
-/// The median of the repetitions that follow one for warming up.
-Result<Sample> median_of(int repetitions, const std::function<Result<Sample>()>& measure) {
-  TRY(measure());
+struct Figures : Sample {
+  Profile profile;
+};
+
+/// The median of the repetitions that follow one for warming up. A profile takes two more, of which the first warms up.
+Result<Figures> median_of(Result<Sample> (*measure)(Bench&), Bench& bench) {
+  const int repetitions = bench.settings.repetitions;
+  TRY(measure(bench));
   std::vector<Sample> samples(repetitions);
-  for (Sample& sample : samples) sample = TRY(measure());
+  for (Sample& sample : samples) sample = TRY(measure(bench));
   std::ranges::sort(samples, {}, &Sample::tokens_per_second);
-  const Sample& low = samples[(repetitions - 1) / 2];
-  const Sample& high = samples[repetitions / 2];
-  return Sample{(low.tokens_per_second + high.tokens_per_second) / 2,
-                (low.gigabytes_per_second + high.gigabytes_per_second) / 2, (low.step_milliseconds + high.step_milliseconds) / 2};
+  const auto median = [&](double Sample::*figure) {
+    return (samples[(repetitions - 1) / 2].*figure + samples[repetitions / 2].*figure) / 2;
+  };
+  Figures figures{{median(&Sample::tokens_per_second), median(&Sample::gigabytes_per_second), median(&Sample::step_milliseconds)}};
+  for (int run = 0; bench.settings.profiles && run < 2; ++run) {
+    bench.profile = &(figures.profile = {});
+    TRY(measure(bench));
+  }
+  bench.profile = nullptr;
+  return figures;
 }
 
 Workload workload_for(const Settings& settings, BackendKind kind) {
@@ -155,8 +152,8 @@ Workload workload_for(const Settings& settings, BackendKind kind) {
   return workload;
 }
 
-Status print_figures(const Settings& settings, const std::optional<Sample>& prefill,
-                     const std::optional<Sample>& decode) {
+Status print_figures(const Settings& settings, const std::optional<Figures>& prefill,
+                     const std::optional<Figures>& decode, const std::optional<Peaks>& peaks) {
   const std::string depth = settings.depth > 0 ? formatted(" at depth {}", settings.depth) : "";
   const std::string streams = settings.batch > 1 ? formatted(", {} streams", settings.batch) : "";
   Table table;
@@ -169,7 +166,10 @@ Status print_figures(const Settings& settings, const std::optional<Sample>& pref
                      formatted("{:9.1f} tok/s", decode->tokens_per_second),
                      formatted("{:.1f} GB/s", decode->gigabytes_per_second)});
   }
-  return print_table(table);
+  TRY(print_table(table));
+  if (peaks && prefill) TRY(prefill->profile.print("a step of prefill", *peaks));
+  if (peaks && decode) TRY(decode->profile.print("a step of decode", *peaks));
+  return {};
 }
 
 }  // namespace
@@ -186,6 +186,7 @@ Status bench_command(CommandLine& line) {
   line.number("-d,--depth", settings.depth, Range{0, kMostTokens}, "Tokens already in the context (default 0)");
   line.number("--batch", settings.batch, Range{1, kMostStreams}, "Streams that decode together (default 1)");
   line.number("-r,--repetitions", settings.repetitions, Range{1, kMostRepetitions}, "Timed runs (default 3)");
+  line.flag("--profile", settings.profiles, "Also time each stage, and measure the device's peaks");
   draft.declare(line, "off");
   device.declare(line);
   line.flag("--json", json, "Print JSON");
@@ -203,20 +204,15 @@ Status bench_command(CommandLine& line) {
                 model.max_context());
   }
   Blueprint binding = TRY(bind_and_report(model, target, workload));
-  const Traffic traffic(binding);
-  Runner runner = TRY(Runner::load(std::move(binding)));
+  std::optional<Peaks> peaks;
+  if (settings.profiles) peaks = TRY(measure_peaks(binding));
+  Bench bench{settings, TRY(Runner::load(std::move(binding)))};
 
-  std::optional<Sample> prefill;
-  std::optional<Sample> decode;
-  if (settings.prompt > 0) {
-    int run = 0;
-    prefill = TRY(median_of(settings.repetitions, [&] { return time_prefill(runner, settings, model.vocabulary(), ++run); }));
-  }
-  if (settings.decode > 0) {
-    decode = TRY(
-        median_of(settings.repetitions, [&] { return time_decode(runner, settings, model.vocabulary(), traffic); }));
-  }
-  if (!json) return print_figures(settings, prefill, decode);
+  std::optional<Figures> prefill;
+  std::optional<Figures> decode;
+  if (settings.prompt > 0) prefill = TRY(median_of(time_prefill, bench));
+  if (settings.decode > 0) decode = TRY(median_of(time_decode, bench));
+  if (!json) return print_figures(settings, prefill, decode, peaks);
   return print_json({{"model", weights.name()},
                      {"device", target.device.id},
                      {"device_name", target.device.name},
@@ -229,7 +225,11 @@ Status bench_command(CommandLine& line) {
                      {"prefill_tok_s", prefill ? Json(prefill->tokens_per_second) : Json()},
                      {"decode_tok_s", decode ? Json(decode->tokens_per_second) : Json()},
                      {"decode_step_ms", decode ? Json(decode->step_milliseconds) : Json()},
- {"decode_gb_s", decode ? Json(decode->gigabytes_per_second) : Json()}});
+ {"decode_gb_s", decode ? Json(decode->gigabytes_per_second) : Json()},
+ {"peak_gb_s", peaks ? Json(peaks->gigabytes_per_second) : Json()},
+ {"peak_tflop_s", peaks ? Json(peaks->teraflops) : Json()},
+ {"prefill_stages", peaks && prefill ? prefill->profile.to_json() : Json()},
+ {"decode_stages", peaks && decode ? decode->profile.to_json() : Json()}});
 }
 
 }  // namespace lanefold

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "cli/output.h"
-#include "cli/stopwatch.h"
+#include "base/stopwatch.h"
 #include "engine/model_text.h"
 #include "text/tokenizer/stream_decoder.h"
 

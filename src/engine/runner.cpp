@@ -13,9 +13,11 @@ Result<Runner> Runner::load(Blueprint blueprint) {
   DraftPlan draft = std::move(blueprint.draft);
   const std::shared_ptr<Plan> plan = TRY(Plan::load(std::move(blueprint)));
   std::unique_ptr<Speculator> speculator = TRY(load_speculator(std::move(draft), plan));
-  return Runner(
+  Runner runner(
       plan->binding().limits, [plan](const Batch& batch) { return plan->run(batch); }, std::move(speculator),
       !plan->binding().program.states().empty());
+  runner.plan_ = plan;
+  return runner;
 }
 
 Result<RequestId> Runner::submit(Request request) {
@@ -34,10 +36,10 @@ void Runner::cancel(RequestId id) {
   }
 }
 
-Result<Runner::Progress> Runner::step() {
+Result<Runner::Progress> Runner::step(const Forward& forward) {
   try {
     if (!broken_) {
-      Result<Progress> progress = try_to_step();
+      Result<Progress> progress = try_to_step(forward);
       if (!progress) scheduler_.abandon();
       return progress;
     }
@@ -48,13 +50,13 @@ Result<Runner::Progress> Runner::step() {
   return no_memory();
 }
 
-Result<Runner::Progress> Runner::try_to_step() {
+Result<Runner::Progress> Runner::try_to_step(const Forward& forward) {
   Status proposed;
   const auto propose = [&](std::span<Draft> drafts) { proposed = speculator_->propose(drafts); };
   const Batch& batch = speculator_ ? scheduler_.reserve(std::ref(propose)) : scheduler_.reserve();
   TRY(std::move(proposed));
   if (batch.rows.empty()) return Progress{};
-  const std::span<const Event> events = scheduler_.commit(TRY(forward_(batch)));
+  const std::span<const Event> events = scheduler_.commit(TRY(forward(batch)));
   Progress progress{events, scheduler_.accounts(), static_cast<int>(batch.rows.size()), scheduler_.prompt_rows()};
   if (speculator_) {
     progress.drafter_seconds = TRY(speculator_->finish_step(batch, scheduler_.readers(), static_cast<int>(events.size())));

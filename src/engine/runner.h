@@ -42,12 +42,17 @@ class Runner {
   std::optional<Verdict> verdict() const { return speculator_ ? std::optional(speculator_->verdict()) : std::nullopt; }
 
   /// Reserves, runs and commits one batch. An error ends every request, and the runner is then as new.
-  Result<Progress> step();
+  Result<Progress> step() { return step(forward_); }
+  /// The same, with the batch run by `forward`, which may call the plan in a way of its own.
+  Result<Progress> step(const Forward& forward);
+  /// Of a runner that was loaded.
+  Plan& plan() const { return *plan_; }
 
  private:
-  Result<Progress> try_to_step();
+  Result<Progress> try_to_step(const Forward& forward);
 
   Scheduler scheduler_;
+  std::shared_ptr<Plan> plan_;
   Forward forward_;
   std::unique_ptr<Speculator> speculator_;
   bool broken_ = false;  // memory ran out in `cancel`, which the next step reports

@@ -5,7 +5,7 @@
 namespace lanefold {
 
 RecordFamily record_bitnet, record_gemma3, record_gemma3_text, record_gemma4, record_glm4_moe, record_gpt2,
-    record_gpt_oss, record_granitemoehybrid, record_llama, record_mamba2, record_mistral, record_mixtral,
+    record_gpt_oss, record_granitemoe, record_granitemoehybrid, record_llama, record_mamba2, record_mistral, record_mixtral,
     record_nemotron_h, record_phi3, record_qwen2, record_qwen3, record_qwen3_5, record_qwen3_5_moe, record_qwen3_moe;
 
 constexpr Family kFamilies[] = {
@@ -23,6 +23,7 @@ constexpr Family kFamilies[] = {
      record_glm4_moe},
     {"gpt2", "GPT-2, DistilGPT2", "learnt positions; layer norms; no gate", record_gpt2},
     {"gpt_oss", "gpt-oss-20b, gpt-oss-120b", "experts with biases and a clamp; sinks; windows", record_gpt_oss},
+    {"granitemoe", "Granite 3.0 and 3.1 with experts", "experts; multipliers", record_granitemoe},
     {"granitemoehybrid", "Granite 4.0", "Mamba-2 layers; experts and a shared MLP; multipliers",
      record_granitemoehybrid},
     {"llama", "Llama 2, Llama 3 to 3.3, SmolLM2, TinyLlama", "nothing", record_llama},

@@ -46,15 +46,19 @@ struct Step {
   Pass trunk;
   Pass head;             // has no stages if the batch has no outputs
   std::byte* workspace;  // BackendTable::workspace_bytes of device memory
+  /// If given, the step runs to its end, and this gets the time of each stage. Taking the times slows the step a little.
+  std::vector<double>* stage_seconds = nullptr;
 };
 
-/// An open device, serving one plan from one thread at a time.
+/// An open device, serving one thread at a time.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   /// Device memory, aligned to 256 bytes, that lasts as long as this does.
   virtual Result<std::byte*> allocate(size_t bytes) = 0;
+  /// The same for a few bytes, which the host can read where they lie after `finish`.
+  virtual Result<std::byte*> allocate_for_host(size_t bytes) { return allocate(bytes); }
   virtual Status upload(std::span<const std::byte> from, std::byte* to) = 0;
   virtual Status download(const std::byte* from, std::span<std::byte> to) = 0;
   /// Within the device, in turn with the steps.

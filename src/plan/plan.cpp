@@ -27,9 +27,9 @@ Result<std::unique_ptr<Plan>> Plan::load(Binding binding, const Plan* beside) {
   return plan;
 }
 
-Result<std::byte*> Plan::allocate_state(size_t bytes) {
+Result<std::byte*> Plan::allocate_state(size_t bytes, bool for_host) {
   if (bytes == 0) return nullptr;
-  return state_.emplace_back(TRY(backend_->allocate(bytes)), bytes).data();
+  return state_.emplace_back(TRY(for_host ? backend_->allocate_for_host(bytes) : backend_->allocate(bytes)), bytes).data();
 }
 
 Status Plan::allocate_values() {
@@ -45,8 +45,11 @@ Status Plan::allocate_values() {
     states_.push_back({next_state, slot_numbers});
     next_state += round_up(state.numbers, kAlignment / sizeof(float));
   }
-  for (const Value& value : binding_.program.values())
-    values_.push_back(TRY(allocate_state(binding_.pinned_bytes(value))));
+  const Results& results = binding_.program.results();
+  for (const Value& value : binding_.program.values()) {
+    const auto id = static_cast<ValueId>(values_.size());
+    values_.push_back(TRY(allocate_state(binding_.pinned_bytes(value), id == results.tokens || id == results.logprobs)));
+  }
   arena_ = TRY(allocate_state(memory.arena));
   scratch_ = TRY(allocate_state(memory.scratch));
   workspace_ = TRY(allocate_state(memory.workspace));
@@ -144,25 +147,32 @@ Pass Plan::prepare(Section section, size_t rows, const Batch& batch) {
            states_.data()}};
 }
 
-Result<std::vector<Choice>> Plan::run(const Batch& batch) {
+Status Plan::run_stages(const Batch& batch, std::vector<Timing>* timings) {
+  std::vector<double> seconds;
+  const Step step{batch, binding_.limits, prepare(Section::trunk, batch.rows.size(), batch),
+                  prepare(Section::head, batch.outputs.size(), batch), workspace_, timings != nullptr ? &seconds : nullptr};
+  TRY(backend_->run(step));
+  for (size_t next = 0; const Pass* pass : {&step.trunk, &step.head}) {
+    if (timings == nullptr) break;
+    for (const Stage& stage : pass->stages) timings->push_back({&stage, pass->call.rows, seconds.at(next++)});
+  }
+  return backend_->finish();
+}
+
+Result<std::vector<Choice>> Plan::run(const Batch& batch, std::vector<Timing>* timings) {
   TRY(check(batch));
   for (const SlotCopy& copy : batch.slot_copies) {
     const size_t bytes = binding_.slot_bytes();
     if (bytes > 0) backend_->copy({slots_ + copy.from * bytes, bytes}, slots_ + copy.to * bytes);
   }
-  TRY(backend_->run({batch, binding_.limits, prepare(Section::trunk, batch.rows.size(), batch),
-                     prepare(Section::head, batch.outputs.size(), batch), workspace_}));
+  TRY(run_stages(batch, timings));
   const Results& results = binding_.program.results();
   std::vector<Choice> choices;
-  if (!given(results.tokens) || batch.outputs.empty()) {
-    TRY(backend_->finish());
-    return choices;
-  }
-  const auto outputs = static_cast<int>(batch.outputs.size());
-  const std::vector<float> tokens = TRY(read(results.tokens, outputs));  // f32 holds every id below 2^24 exactly
-  const std::vector<float> logprobs = TRY(read(results.logprobs, outputs));
-  for (int i = 0; i < outputs; ++i) {
-    choices.push_back({static_cast<TokenId>(tokens[i]), logprobs[i]});
+  if (!given(results.tokens)) return choices;
+  const auto* tokens = reinterpret_cast<const TokenId*>(values_[index_of(results.tokens)]);
+  const auto* logprobs = reinterpret_cast<const float*>(values_[index_of(results.logprobs)]);
+  for (int i = 0; i < std::ssize(batch.outputs); ++i) {
+    choices.push_back({tokens[i], logprobs[i]});
     if (batch.alternatives[i] > 0 && !std::isnan(logprobs[i])) TRY(add_alternatives(batch, i, choices.back()));
   }
   return choices;

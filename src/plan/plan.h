@@ -22,6 +22,12 @@ struct Choice {
   std::vector<Alternative> alternatives;  // likeliest first, and among equals the lowest id
 };
 
+struct Timing {
+  const Stage* stage = nullptr;
+  int rows = 0;
+  double seconds = 0;
+};
+
 /// A binding with its weights packed on the device and every address fixed. It allocates no device memory later.
 class Plan {
  public:
@@ -30,7 +36,8 @@ class Plan {
   static Result<std::unique_ptr<Plan>> load(Binding binding, const Plan* beside = nullptr);
 
   /// Runs one step to its end. Gives a choice for each output if the program has a sampler.
-  Result<std::vector<Choice>> run(const Batch& batch);
+  /// `timings`, if given, gets one for each stage.
+  Result<std::vector<Choice>> run(const Batch& batch, std::vector<Timing>* timings = nullptr);
 
   /// Rows of a pinned value.
   Result<std::vector<float>> read(ValueId id, int rows, int first = 0);
@@ -46,12 +53,13 @@ class Plan {
   Plan(Binding binding, std::shared_ptr<Backend> backend)
       : binding_(std::move(binding)), backend_(std::move(backend)) {}
 
-  Result<std::byte*> allocate_state(size_t bytes);
+  Result<std::byte*> allocate_state(size_t bytes, bool for_host = false);
   Status allocate_values();
   Status pack_weights(const Plan* lender);
   Status check(const Batch& batch) const;
   Status check_places(const Batch& batch) const;
   Status add_alternatives(const Batch& batch, int output, Choice& choice);
+  Status run_stages(const Batch& batch, std::vector<Timing>* timings);
   Pass prepare(Section section, size_t rows, const Batch& batch);
 
   Binding binding_;

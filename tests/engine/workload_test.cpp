@@ -9,7 +9,7 @@ namespace {
 
 class WorkloadTest : public testing::Test {
  protected:
-  Result<Binding> bind(std::string_view shape, const Workload& workload, uint64_t memory_limit = uint64_t{1} << 40) {
+  Result<Blueprint> bind(std::string_view shape, const Workload& workload, uint64_t memory_limit = uint64_t{1} << 40) {
     Target target = device_.target();
     target.device.memory_limit_bytes = memory_limit;
     return bind_workload(must(Model::from_shape(shape, "bf16", 2)), target, workload);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <set>
 
 #include "backends/inputs.h"
 #include "backends/transformer.h"
@@ -46,6 +47,7 @@ Program expanded(const Program& original, std::string_view name, Bucket bucket) 
   Program program(original.operand_type());
   for (const Weight& weight : original.weights()) program.add(weight);
   for (const Cache& cache : original.caches()) program.add(cache);
+  for (const State& state : original.states()) program.add(state);
   for (const Value& value : original.values()) program.output(ValueId::none, value.width, value.type);
   for (const Op& op : original.ops()) {
     if (std::holds_alternative<SelectRows>(op)) program.begin_head();
@@ -54,21 +56,23 @@ Program expanded(const Program& original, std::string_view name, Bucket bucket) 
   return program;
 }
 
-TEST(Expansions, EqualTheirFusedOpsOnTheReference) {
-  Transformer model(
-      DType::f16,
-      {.hidden = 24, .head_size = 8, .kv_heads = 2, .query_heads = 4, .mlp = 40, .samples = true, .bitlinear = true});
+/// Gives the names of the fused ops that the model has.
+std::set<std::string_view> expect_equal_expansions(bool hybrid) {
+  Transformer model(DType::f16, {.hidden = 24, .head_size = 8, .kv_heads = 2, .query_heads = 4, .mlp = 40,
+                                 .samples = true, .bitlinear = !hybrid, .hybrid = hybrid});
   Random random(1);
   record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, add_norm(model.program, random, 24, 1)});
   const Batch batch = steps_of({.lengths = {290, 3, 20}, .chunks = {290}, .output_stride = 9}, 99).batches.front();
   Reference fused(model.program, Reference::Rounding::none);
   fused.run(batch);
 
+  std::set<std::string_view> names;
   for (const OpKind& kind : op_kinds()) {
     if (!kind.fused) continue;
     const Program program = expanded(model.program, kind.name, {313, 400});
     must(program.status());
-    ASSERT_GT(program.ops().size(), model.program.ops().size()) << "the model has no " << kind.name;
+    if (program.ops().size() == model.program.ops().size()) continue;
+    names.insert(kind.name);
     Reference parts(program, Reference::Rounding::none);
     parts.run(batch);
     for (size_t value = 0; value < model.program.values().size(); ++value) {
@@ -78,6 +82,13 @@ TEST(Expansions, EqualTheirFusedOpsOnTheReference) {
           << "value " << value << " with " << kind.name << " expanded";
     }
   }
+  return names;
+}
+
+TEST(Expansions, EqualTheirFusedOpsOnTheReference) {
+  std::set<std::string_view> tried = expect_equal_expansions(false);
+  tried.merge(expect_equal_expansions(true));
+  for (const OpKind& kind : op_kinds()) EXPECT_EQ(tried.contains(kind.name), kind.fused) << kind.name;
 }
 
 struct Misshapen {

@@ -10,6 +10,7 @@
 #include "backends/cpu/panels.h"
 #include "backends/cpu/ports.h"
 #include "base/sizes.h"
+#include "base/stopwatch.h"
 #include "hardware/cpu.h"
 #include "hardware/system_files.h"
 #include "plan/arena.h"
@@ -49,12 +50,15 @@ class CpuBackend final : public Backend {
   void copy(std::span<const std::byte> from, std::byte* to) override { std::ranges::copy(from, to); }
 
   Status run(const Step& step) override {
+    if (step.stage_seconds != nullptr) step.stage_seconds->reserve(step.trunk.stages.size() + step.head.stages.size());
     team_->run([&](int thread) noexcept {
+      Stopwatch watch;
       for (const Pass* pass : {&step.trunk, &step.head}) {
         const CpuCall call{pass->call, *team_, thread, instructions_.highway_target};
         for (const Stage& stage : pass->stages) {
           stage.port->launch(stage.op, call);
           team_->barrier();
+          if (thread == 0 && step.stage_seconds != nullptr) step.stage_seconds->push_back(std::exchange(watch, {}).seconds());
         }
       }
     });

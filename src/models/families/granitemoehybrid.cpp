@@ -35,12 +35,10 @@ MambaConfig read_granite_mamba(const Config& config, int width) {
   return read_mamba(config, keys, split_into_heads(config, keys.heads, inner_width, heads));
 }
 
-}  // namespace
-
-int record_granitemoehybrid(const Config& file, const Scope& weights) {
+int record_granite(bool recurs_by_default, const Config& file, const Scope& weights) {
   const Config settings = file.with_defaults(kGraniteDefaults);
   const DecoderConfig config = read_granite_decoder(settings);
-  const std::vector<bool> recurs = read_recurrent_layers(settings, config.layers, [](int /*layer*/) { return true; });
+  const std::vector<bool> recurs = read_recurrent_layers(settings, config.layers, [&](int /*layer*/) { return recurs_by_default; });
   const MambaConfig mixer =
       std::ranges::count(recurs, true) > 0 ? read_granite_mamba(settings, config.tokens.width) : MambaConfig();
   const MlpConfig shared{settings.integer("shared_intermediate_size", 0, kMaxConfigSize), config.mlp.activation};
@@ -70,6 +68,18 @@ int record_granitemoehybrid(const Config& file, const Scope& weights) {
   const Norm last_norm = scaled_norm((weights / "model.norm").gain(x.width()), logits_scale, norm.epsilon, weights);
   predict(weights.recorder(), {last.value, last.width(), last_norm}, tables);
   return config.max_context;
+}
+
+}  // namespace
+
+/// Granite 3's sparse models are the same with attention in every layer, and no shared MLP.
+int record_granitemoe(const Config& file, const Scope& weights) {
+  const Config settings = file.with_defaults(R"({"position_embedding_type": "rope", "shared_intermediate_size": 0})");
+  return record_granite(/*recurs_by_default=*/false, settings, weights);
+}
+
+int record_granitemoehybrid(const Config& file, const Scope& weights) {
+  return record_granite(/*recurs_by_default=*/true, file, weights);
 }
 
 }  // namespace lanefold

@@ -7,6 +7,26 @@ namespace lanefold::gpu {
 /// Every block norms every row again, which more rows than this would not repay.
 constexpr int kMaxNormedRows = 2;
 
+/// Weights for the cache to fetch while the stages before a linear, which read next to nothing, run.
+struct Lookahead {
+  const std::byte* first = nullptr;
+  size_t stride = 0;  // between the runs
+  int runs = 0;
+  int run_bytes = 0;
+
+  DEVICE void start(int threads) const {
+    for (int run = block_x() + thread_index() * blocks_x(); run < runs; run += threads * blocks_x()) {
+      prefetch_run(first + run * stride, run_bytes);
+    }
+  }
+};
+
+inline int tuned(const char* name, int otherwise) { const char* v = std::getenv(name); return v ? std::atoi(v) : otherwise; }
+
+inline bool follows_idle_stages(const GpuCall& call) {
+  return call.earlier.size() >= 2 && call.earlier.back().port->layout == nullptr && call.earlier[call.earlier.size() - 2].port->layout == nullptr;
+}
+
 /// A linear's whole input in shared memory, after its prologue. Rows past the last repeat it, to fill a fragment.
 class InputRows {
  public:

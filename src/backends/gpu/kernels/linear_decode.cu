@@ -24,8 +24,14 @@ struct Shared {
 
 size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 
+struct DecodeArguments {
+  LinearArguments linear;
+  Lookahead lookahead;
+};
+
 template <DType kType>
-KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
+KERNEL(kDecodeThreads) linear_decode(DecodeArguments d) {
+  const LinearArguments& a = d.linear;
   auto& shared = shared_memory<Shared>();
   const int wave = wave_index();
   const int steps = a.depth() / kDepthUnit;
@@ -45,6 +51,7 @@ KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
   if (wave < kStrips) {
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, stage);
   }
+  d.lookahead.start(kDecodeThreads);
   await_inputs();
   const InputRows x(&shared + 1, a);
   x.load(a, kType, prologue, shared.partials);
@@ -81,8 +88,14 @@ struct DecodeKernel {
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, Product(op));
+    Lookahead lookahead;
+    const int strip_bytes = a.depth() * kTileSide * 2, ring_bytes = kStages * kStageNumbers * 2;
+    const int mb = follows_idle_stages(call) ? tuned("X_AHEAD", 0) : tuned("X_ALWAYS", 0);
+    if (mb > 0 && a.up == nullptr && strip_bytes > ring_bytes) {
+      lookahead = {reinterpret_cast<const std::byte*>(a.weight) + ring_bytes, static_cast<size_t>(strip_bytes), a.strips(), std::min(strip_bytes - ring_bytes, (mb << 20) / a.strips() / 128 * 128)};
+    }
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
-                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
+                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, {a, lookahead});
   }
 };
 

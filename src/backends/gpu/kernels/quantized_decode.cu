@@ -66,6 +66,7 @@ struct DecodeArguments {
   BandShare shares[kMaxBands];
   int column_bits;  // that count a block's outputs
   bool quantizes_input;
+  Lookahead lookahead[2];
 };
 
 DEVICE int band_of_block(const DecodeArguments& d) {
@@ -205,6 +206,8 @@ quantized_decode(DecodeArguments d) {
   SlabRing ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
                 slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes);
 
+  d.lookahead[0].start(kDecodeThreads);
+  d.lookahead[1].start(kDecodeThreads);
   await_inputs();
   finisher.load_residual();
   const InputRows x(memory + plan.input_offset(), a.linear);
@@ -280,6 +283,19 @@ struct DecodeKernel {
     const int column_bits = static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U));
     DecodeArguments d{quantized_arguments_of(call, op), plan, {}, column_bits, quantizes_input};
     const int blocks = share_strips(d, strips_of(call, op) / plan.matrices, blocks_at_once(call));
+    if (const int mb = tuned("X_AHEAD", 0); mb > 0 && follows_idle_stages(call)) {
+      for (const Stage& stage : call.later) {
+        if (stage.port->layout == nullptr) continue;
+        if (const auto* next = std::get_if<FusedLinear>(&stage.op); next != nullptr && stage.port->layout == kLayout) {
+          const QuantizedArguments n = quantized_arguments_of(call, *next);
+          const int matrices = given(next->up.weight) ? 2 : 1;
+          const int strips = strips_of(call, *next) / matrices;
+          const int strip_bytes = n.slabs * n.bands[0].format.bytes;
+          for (int m = 0; m < matrices; ++m) d.lookahead[m] = {n.bands[m].first, static_cast<size_t>(strip_bytes), strips, std::min(strip_bytes, (mb << 20) / matrices / strips / 128 * 128)};
+        }
+        break;
+      }
+    }
     const size_t too_much_to_share = kCopiesOverlap ? call.device->shared_memory_bytes / 2 + 512 : 0;
     call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
                         {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), too_much_to_share)},

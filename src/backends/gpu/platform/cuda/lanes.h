@@ -71,6 +71,20 @@ DEVICE void await_inputs() {
 
 DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
+/// The same for a run of bytes, in multiples of 16. It does nothing on a device that has no instruction for it.
+DEVICE void prefetch_run([[maybe_unused]] const void* first, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
+#endif
+}
+
+/// Counts at a steady rate, alike on all multiprocessors.
+DEVICE uint64_t read_clock() {
+  uint64_t ticks;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ticks));
+  return ticks;
+}
+
 DEVICE uint32_t shared_address(const void* pointer) { return static_cast<uint32_t>(__cvta_generic_to_shared(pointer)); }
 
 /// Starts copying 16 aligned bytes from device memory to shared memory, or writing zeros if not `present`.

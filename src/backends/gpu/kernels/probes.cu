@@ -1,6 +1,6 @@
-// The trial launch. It tells the wave width that the device's code was compiled for.
+// Kernels that only tell about the device: the wave width that its code was compiled for, and its time.
 
-#include "backends/gpu/kernels/trial.h"
+#include "backends/gpu/kernels/probes.h"
 #include "backends/gpu/platform/platform.h"
 
 namespace lanefold::gpu {
@@ -13,7 +13,14 @@ KERNEL(kThreads) trial(int* wave_lanes) {
   if (thread_index() == 0) *wave_lanes = kWaveLanes;
 }
 
+KERNEL(kThreads) stamp(uint64_t* ticks) {
+  await_inputs();
+  if (thread_index() == 0) *ticks = read_clock();
+}
+
 }  // namespace
+
+void launch_stamp(Stream& stream, uint64_t* ticks) { stream.launch(stamp, {.threads = kThreads}, ticks); }
 
 Status launch_trial(Stream& stream, const Device& device) {
   int wave_lanes = 0;
