@@ -139,28 +139,50 @@ need_toolchain() {
   need toolchain "gxx=$gxx"
 }
 
-# unpack_package NAME FOLDER: makes FOLDER hold the files of a package of the distribution, without root. Debian 12 has
-# HIP's headers only in a version too old to use, hence sid.
-unpack_package() (
-  local ID VERSION_CODENAME mirror suite work
-  [[ ! -d $2 ]] || return 0
+# unpack_downloads FOLDER SUITE COMMAND...: makes FOLDER hold the files of the packages that `apt-get COMMAND` downloads,
+# without root. SUITE is Debian's; an empty one, or another distribution, means the machine's own release.
+unpack_downloads() (
+  local ID VERSION_CODENAME folder=$1 suite mirror work package
+  [[ ! -d $folder ]] || return 0
   # shellcheck source=/dev/null
-  source /etc/os-release
-  [[ $ID == debian ]] && suite="sid main" || suite="$VERSION_CODENAME universe"
+  type -P apt-get >/dev/null && source /etc/os-release || return
+  [[ $ID == debian ]] && suite="${2:-$VERSION_CODENAME} main" || suite="$VERSION_CODENAME universe"
   # shellcheck disable=SC2016 # apt expands this
   mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $VERSION_CODENAME" "Component: main") &&
-    work=$(mktemp -d "$2.XXXXXX") && cd "$work" || return
+    work=$(mktemp -d "$folder.XXXXXX") && cd "$work" || return
   trap 'rm -rf "$work"' EXIT
-  mkdir -p lists/partial
+  mkdir -p lists/partial partial
   echo "deb [signed-by=/usr/share/keyrings/$ID-archive-keyring.gpg] ${mirror%%$'\n'*} $suite" >sources.list
   local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
-    -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work" -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
-  "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg -x "$1"_*.deb files && mv files "$2"
-) >&2
+    -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work" -o "Dir::Cache::archives=$work" -o Debug::NoLocking=true
+    -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update && "${apt[@]}" "${@:3}" || return
+  for package in *.deb; do dpkg -x "$package" files || return; done
+  mv -T files "$folder"
+) >&2 </dev/null
+
+# unpack_packages FOLDER NAME...: from sid, since Debian 12 has HIP's headers and DOMPurify only in old versions.
+unpack_packages() { unpack_downloads "$1" sid download "${@:2}"; }
+
+# Sets $web_settings for CMake, which says what to install if there is no apt to fetch the page's libraries with.
+need_web_libraries() {
+  local modules=${LANEFOLD_NODE_MODULES:-}
+  if [[ -z $modules ]] && unpack_packages "$tools/web-libraries" node-marked node-dompurify; then
+    modules=$tools/web-libraries/usr/share/nodejs
+  fi
+  web_settings=("-DLANEFOLD_NODE_MODULES=$modules")
+}
+
+# The page's tests use the machine's own browser, or else Debian's, with those of its libraries that the machine lacks.
+need_chromium() {
+  [[ -z $(type -P chromium google-chrome) ]] || return 0
+  unpack_downloads "$tools/chromium" "" install --download-only --no-install-recommends chromium-headless-shell ||
+    die "Chromium could not be fetched, which takes Debian's apt; put chromium or google-chrome on PATH"
+}
 
 # add_hip_headers PREFIX: conda-forge has none.
 add_hip_headers() {
-  unpack_package libamdhip64-dev "$1/debian" && cp -r "$1/debian/usr/include/hip" "$1/include/" &&
+  unpack_packages "$1/debian" libamdhip64-dev && cp -r "$1/debian/usr/include/hip" "$1/include/" &&
     cp -r "$1/debian/usr/share/hip" "$1/share/" && touch "$1/.headers"
 }
 
@@ -185,7 +207,7 @@ need_arm() {
   local libraries=$tools/arm-libraries
   need arm
   CONDA_SUBDIR=linux-aarch64 need arm-libraries
-  unpack_package googletest "$libraries/debian" || die "GoogleTest's source could not be fetched, which takes apt"
+  unpack_packages "$libraries/debian" googletest || die "GoogleTest's source could not be fetched, which takes apt"
   arm_settings=("-DCMAKE_CXX_COMPILER=$tools/arm/bin/aarch64-conda-linux-gnu-g++" "-DCMAKE_PREFIX_PATH=$libraries"
     "-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath-link,$libraries/lib" "-DCLI11_DIR=$tools/toolchain/share/cmake/CLI11"
     "-DLANEFOLD_GOOGLETEST=$libraries/debian/usr/src/googletest" "-DLANEFOLD_XGRAMMAR=$tools/xgrammar/source"

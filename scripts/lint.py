@@ -12,16 +12,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SOURCE_FOLDERS = ("src", "tests", "bench", "scripts")
+SOURCE_FOLDERS = ("src", "tests", "bench", "scripts", "web")
 HEADER_SUFFIXES = (".h", ".cuh")
 CXX_SUFFIXES = (".cpp", ".cu", *HEADER_SUFFIXES)
+WEB_SUFFIXES = (".js", ".ts", ".css", ".html")
 SCRIPTS = (ROOT / "dev", ROOT / ".ci" / "run")
 
 CompileCommand = dict[str, str]
 
 
 def passes(*command: str | Path) -> bool:
-    """Runs a tool of the lint environment, and shows what it said only if it failed."""
+    """Runs a tool, by default of the lint environment, and shows what it said only if it failed."""
     program = Path(sys.executable).parent / command[0]
     result = subprocess.run([program, *command[1:]], cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     if result.returncode != 0:
@@ -78,6 +79,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev lint")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--toolchain", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--web-tools", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="clang-tidy runs at once")
     parser.add_argument("--fix", action="store_true", help="reformat, and apply ruff's fixes")
     parser.add_argument("paths", nargs="*", type=Path, help="files or folders; by default the whole checkout")
@@ -90,6 +92,7 @@ def main() -> int:
     files = sorted({file for path in paths for file in (path, *path.rglob("*")) if file.is_file()})
     cxx = [file for file in files if file.suffix in CXX_SUFFIXES]
     python = [file for file in files if file.suffix == ".py"]
+    web = [file for file in files if file.suffix in WEB_SUFFIXES]
     shell = [file for file in files if file.suffix == ".sh" or file in SCRIPTS]
 
     verdicts: dict[str, bool] = {}
@@ -99,6 +102,12 @@ def main() -> int:
         verdicts["ruff format"] = passes("ruff", "format", *([] if arguments.fix else ["--diff"]), *python)
         verdicts["ruff check"] = passes("ruff", "check", "--fix" if arguments.fix else "--no-fix", *python)
         verdicts["mypy"] = passes("mypy", *python)
+    if web:
+        node, prettier, tsc = (arguments.web_tools / "bin" / name for name in ("node", "prettier", "tsc"))
+        verdicts["prettier"] = passes(
+            node, prettier, "--print-width=120", "--write" if arguments.fix else "--check", *web
+        )
+        verdicts["tsc"] = passes(node, tsc, "--project", ROOT / "web")
     if cxx:
         verdicts["clang-format"] = passes("clang-format", "--Werror", "-i" if arguments.fix else "--dry-run", *cxx)
         verdicts["clang-tidy"] = clang_tidy(cxx, arguments.build, arguments.toolchain, arguments.jobs)

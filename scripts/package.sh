@@ -59,6 +59,10 @@ done
 mkdir -p "$licenses/xgrammar"
 cp "$tools"/xgrammar/source/{LICENSE,NOTICE} "$licenses/xgrammar"
 sed '/\*\//q' "$tools/xgrammar/source/3rdparty/picojson/picojson.h" >"$licenses/xgrammar/picojson"
+for package in marked dompurify; do
+  install -D -m 644 "$tools/web-libraries/usr/share/doc/node-$package/copyright" "$licenses/$package/copyright"
+done
+cp /usr/share/common-licenses/Apache-2.0 "$licenses/dompurify" # Debian's copyright file only points to it
 # GCC's libraries install their licences, where other packages keep them in the package cache.
 cp -r "$toolchain"/share/licenses/{gcc-libs,libstdc++} "$licenses"
 if [[ -e $libraries/liblanefold-cuda.so ]]; then
