@@ -103,11 +103,10 @@ def main() -> int:
         verdicts["ruff check"] = passes("ruff", "check", "--fix" if arguments.fix else "--no-fix", *python)
         verdicts["mypy"] = passes("mypy", *python)
     if web:
-        node, prettier, tsc = (arguments.web_tools / "bin" / name for name in ("node", "prettier", "tsc"))
-        verdicts["prettier"] = passes(
-            node, prettier, "--print-width=120", "--write" if arguments.fix else "--check", *web
-        )
-        verdicts["tsc"] = passes(node, tsc, "--project", ROOT / "web")
+        node, modules = arguments.web_tools / "bin/node", arguments.web_tools / "lib/node_modules"
+        prettier = [node, modules / "prettier/bin/prettier.cjs", "--print-width=120"]
+        verdicts["prettier"] = passes(*prettier, "--write" if arguments.fix else "--check", *web)
+        verdicts["tsc"] = passes(node, modules / "typescript/bin/tsc", "--project", "web")
     if cxx:
         verdicts["clang-format"] = passes("clang-format", "--Werror", "-i" if arguments.fix else "--dry-run", *cxx)
         verdicts["clang-tidy"] = clang_tidy(cxx, arguments.build, arguments.toolchain, arguments.jobs)
