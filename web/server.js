@@ -37,6 +37,7 @@ import { Observable } from "./observable.js";
  * @typedef {object} Catalog
  * @property {Model[]} data
  * @property {Suggestion[]} suggested
+ * @property {string[]} notes What could not be listed, and why.
  * @property {Device} device
  * @property {number} budget_bytes
  * @property {number} used_bytes

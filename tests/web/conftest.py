@@ -10,7 +10,7 @@ from web.machine import start_server, write_endless
 PATIENCE_MILLISECONDS = 60_000  # so that a hang fails, and a busy machine does not
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     options = launch_options()
     if not options:

@@ -39,6 +39,7 @@ function show() {
   listed.sort((left, right) => Number(canRun(right)) - Number(canRun(left)));
   showMachine(catalog.value);
   showRows(listed);
+  setText(byId("catalog-notes"), catalog.value.notes.join("\n"));
   filter.hidden = models.length === 0;
   emptyNote.hidden = listed.length > 0;
   setText(emptyNote, models.length > 0 ? "No model has such a name." : "There are none yet. Download one below.");
