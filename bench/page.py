@@ -28,8 +28,8 @@ REPLIES = {
 }
 WATCH = """() => {
   const seen = (window.seen = { tasks: [], frames: [] });
-  const observer = new PerformanceObserver((list) => seen.tasks.push(...list.getEntries().map((task) => task.duration)));
-  observer.observe({ type: "longtask" });
+  const onTasks = (list) => seen.tasks.push(...list.getEntries().map((task) => task.duration));
+  new PerformanceObserver(onTasks).observe({ type: "longtask" });
   const onFrame = (now) => {
     seen.frames.push(now);
     requestAnimationFrame(onFrame);

@@ -30,11 +30,15 @@ def context(browser):
         if message.type == "error" and not is_failed_call:
             problems.append(f"{message.text} at {message.location['url']}")
 
+    def note_request(request):
+        if "//127.0.0.1:" not in request.url:
+            problems.append(f"a request for {request.url}")
+
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         context.set_default_timeout(PATIENCE_MILLISECONDS)
         context.on("console", note_message)
         context.on("weberror", lambda error: problems.append(str(error.error)))
-        context.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
+        context.on("request", note_request)
         context.on("dialog", lambda dialog: dialog.accept())
         yield context
     assert problems == []

@@ -46,7 +46,13 @@ def test_markdown_is_rendered_and_code_can_be_copied(page, reply_of):
     code = 'if a < b:\n    print("&amp;")'
     reply = reply_of("# Title\n\n**bo", "ld** [late]\n\n- one\n", "- two\n\n| a |\n|---|\n| 1 |\n\n```python\n", code,
                      "\n```\n\n[late]: http://127.0.0.1:9/")  # fmt: skip
-    for selector, texts in {"h1": ["Title"], "strong": ["bold"], "li": ["one", "two"], "td": ["1"], "a": ["late"]}.items():
+    for selector, texts in {
+        "h1": ["Title"],
+        "strong": ["bold"],
+        "li": ["one", "two"],
+        "td": ["1"],
+        "a": ["late"],
+    }.items():
         expect(reply.locator(selector)).to_have_text(texts)
     press(reply, "Copy code")
     expect(button(reply, "Copied")).to_be_visible()
