@@ -22,7 +22,7 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"run", "Chat with a model", run_command},
-    Command{"serve", "Serve a model over the OpenAI and Anthropic APIs", serve_command},
+    Command{"serve", "Serve models over the OpenAI and Anthropic APIs, and in a web page", serve_command},
     Command{"generate", "Continue a text, with no chat template", generate_command},
     Command{"tokenize", "Print the token ids of a text", tokenize_command},
     Command{"perplexity", "Score how well a model predicts a text", perplexity_command},
@@ -34,7 +34,7 @@ constexpr std::array kCommands{
     Command{"families", "List the model families that can be loaded", families_command},
 
     Command{"pull", "Download a model, or update it", pull_command},
-    Command{"list", "List the downloaded models", list_command},
+    Command{"list", "List this machine's models, and whether each would run", list_command},
     Command{"rm", "Delete a downloaded model", rm_command},
 };
 

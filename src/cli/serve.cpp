@@ -35,39 +35,65 @@ std::string served_name(const std::string& model) {
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
-Failure does_not_fit(const Estimate& plan) {
-  return fail(ErrorKind::out_of_memory, "the model does not fit in memory: {}", plan.advice);
-}
-
 Status show_estimate(const ServerFlags& flags, const server::ModelSettings& settings) {
   const Model model = TRY(flags.weights.open());
   const Estimate plan = TRY(estimate(model, settings.target, settings.workload));
   TRY(print_estimate(model, plan, flags.generation.json));
-  return fits(plan.binding) ? Status() : does_not_fit(plan);
+  return check_fits(plan);
 }
 
-Result<server::PlannedModel> plan_given_model(const ServerFlags& flags, const server::ModelSettings& settings) {
+Result<std::optional<server::GivenModel>> open_given_model(const ServerFlags& flags) {
+  if (flags.weights.name().empty()) return std::nullopt;
+  std::optional<std::string> chat_template = TRY(flags.chat_template());
   const std::optional<std::filesystem::path> path = TRY(flags.weights.path());
-  const Model model = TRY(flags.weights.open(path));
-  server::PlannedModel planned =
-      TRY(server::plan_model(model, path, flags.alias.value_or(served_name(flags.weights.name())), settings));
-  if (!fits(planned.binding)) return does_not_fit(TRY(estimate(model, settings.target, settings.workload)));
-  report(model.family(), planned.binding);
-  const Limits& limits = planned.binding.limits;
-  log_status(formatted("{} at once, with a KV cache of {} tokens", counted(limits.sequences, "request"),
-                       limits.pages * kPageTokens));
-  return planned;
+  const std::string name = flags.alias.value_or(served_name(flags.weights.name()));
+  Model model = TRY(flags.weights.open(path));
+  return server::GivenModel{server::found_at(path.value_or(""), name, server::Origin::given), std::move(model), std::move(chat_template)};
 }
+
+void report_loading(const server::PlannedModel& planned) {
+  const Limits& limits = planned.binding.limits;
+  report(planned.model.family, planned.binding);
+  log_status(formatted("loading {}: {} at once, with a KV cache of {} tokens", planned.model.name,
+                       counted(limits.sequences, "request"), limits.pages * kPageTokens));
+}
+
+void report_unloading(const std::string& id) { log_status(formatted("unloaded {}", id)); }
 
 /// Requests under way may finish, until the time is up or a second signal comes.
-void drain(server::EngineThread& engine, std::chrono::seconds patience) {
-  engine.drain();
-  if (engine.has_tickets()) log_status("finishing the requests under way; a second signal ends them");
+void drain(server::ModelPool& pool, std::chrono::seconds patience) {
+  pool.drain();
+  if (pool.has_leases()) log_status("finishing the requests under way; a second signal ends them");
   const server::Clock::time_point deadline = server::Clock::now() + patience;
-  while (engine.has_tickets() && server::Clock::now() < deadline && sem_trywait(&stop_signals) != 0) {
+  while (pool.has_leases() && server::Clock::now() < deadline && sem_trywait(&stop_signals) != 0) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  engine.abort();
+  pool.abort();
+}
+
+/// The listener is taken over, so that it ends before the service that it calls.
+Status serve_until_stopped(server::Service& service, std::unique_ptr<server::HttpServer>&& listener, const ServerFlags& flags) {
+  std::atomic<bool> deaf = false;
+  const std::unique_ptr<server::HttpServer> http = std::move(listener);
+  const std::optional<server::FoundModel> given = service.catalog.given();
+  std::optional<server::PlannedModel> planned;
+  if (given) planned = TRY(service.catalog.plan(*given, {}));
+  sem_init(&stop_signals, 0, 0);
+  http->start([&service](const server::HttpRequest& request) { return service.answer(request); },
+              [&deaf] {
+                deaf = true;
+                ask_to_stop(0);
+              });
+  if (given) TRY(service.pool.begin_with(service.recipe_for(*given), *std::exchange(planned, {})));
+  service.ready = true;
+
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, ask_to_stop);
+  const std::string host = flags.http_settings().host;
+  if (!given) log_status(formatted("no model is loaded yet on {}; choose one in a browser, or name one in a request", describe(service.catalog.settings().target.device)));
+  log_status(formatted("listening on http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]", http->port()));
+  while (sem_wait(&stop_signals) != 0) continue;
+  drain(service.pool, std::chrono::seconds(flags.drain_seconds));
+  return deaf ? fail(ErrorKind::system, "the server can accept no more connections") : Status();
 }
 
 }  // namespace
@@ -78,33 +104,25 @@ Status serve_command(CommandLine& line) {
   const server::ModelSettings settings = TRY(flags.model_settings());
   if (flags.estimate_memory) return show_estimate(flags, settings);
 
-  server::Service service{.gate = TRY(flags.gate()),
-                          .devices = TRY(report_devices({})),
-                          .version = LANEFOLD_VERSION,
-                          .ping_interval = std::chrono::seconds(flags.ping_seconds),
-                          .log = log_status};
+  server::Gate gate = TRY(flags.gate());
   const server::HttpSettings address = flags.http_settings();
-  if (!service.gate.on_loopback && service.gate.keys.empty()) {
-    log_warning(formatted("whoever can reach {} may use this server; ask for a key with --api-key", address.host));
+  if (!gate.on_loopback && gate.keys.empty()) {
+    log_warning(formatted("whoever can reach {} may use this server, and download and delete models; ask for a key with --api-key", address.host));
   }
+  std::vector<std::filesystem::path> folders = TRY(flags.folders.resolve());
+  std::vector<Device> devices = TRY(report_devices({}));
   allow_more_connections();
-  sem_init(&stop_signals, 0, 0);
-  std::atomic<bool> deaf = false;
-  const std::unique_ptr<server::HttpServer> http = TRY(server::HttpServer::bind(address));
-  service.loaded = std::make_shared<server::LoadedModel>(TRY(plan_given_model(flags, settings)), settings.queue_limit);
-  http->start([&service](const server::HttpRequest& request) { return service.answer(request); },
-              [&deaf] {
-                deaf = true;
-                ask_to_stop(0);
-              });
-  TRY(service.loaded->engine.wait_until_loaded());
-
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, ask_to_stop);
-  const bool is_ipv6 = address.host.find(':') != std::string::npos;
-  log_status(formatted("listening on http://{}:{}", is_ipv6 ? "[" + address.host + "]" : address.host, http->port()));
-  while (sem_wait(&stop_signals) != 0) continue;
-  drain(service.loaded->engine, std::chrono::seconds(flags.drain_seconds));
-  return deaf ? fail(ErrorKind::system, "the server can accept no more connections") : Status();
+  std::unique_ptr<server::HttpServer> listener = TRY(server::HttpServer::bind(address));
+  std::optional<server::GivenModel> given = TRY(open_given_model(flags));
+  server::Service service{
+      .catalog = server::Catalog(settings, std::move(folders), std::move(given)),
+      .pool = server::ModelPool({settings.target.device.memory_limit_bytes, flags.queue_limit, report_loading, report_unloading}),
+      .gate = std::move(gate),
+      .devices = std::move(devices),
+      .version = LANEFOLD_VERSION,
+      .ping_interval = std::chrono::seconds(flags.ping_seconds),
+      .log = log_status};
+  return serve_until_stopped(service, std::move(listener), flags);
 }
 
 }  // namespace lanefold

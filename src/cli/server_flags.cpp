@@ -37,6 +37,7 @@ constexpr auto kShared = std::to_array<Borrowed>({
     {"--threads", nullptr, "LLAMA_ARG_THREADS"},
     {"--n-predict", "--predict", "LLAMA_ARG_N_PREDICT"},
     {"--top-k", nullptr, "LLAMA_ARG_TOP_K"},
+    {"--models-dir", nullptr, "LLAMA_ARG_MODELS_DIR"},
     {"--hf-repo", "-hf", "LLAMA_ARG_HF_REPO"},
     {"--n-gpu-layers", "-ngl", "LLAMA_ARG_N_GPU_LAYERS"},
     {"--chat-template-file", nullptr, "LLAMA_ARG_CHAT_TEMPLATE_FILE"},
@@ -87,8 +88,33 @@ void report_other_variables() {
 
 }  // namespace
 
+Workload served_workload() {
+  Workload workload = kAnyRequest;
+  workload.sequences = kServedSequences;
+  workload.shares_pool = true;
+  return workload;
+}
+
+void ModelFolders::declare(CommandLine& line) {
+  line.text("--models-dir", "FOLDERS", names_, "Where to find models beside the hub cache, separated by colons");
+}
+
+Result<std::vector<std::filesystem::path>> ModelFolders::resolve() const {
+  std::vector<std::filesystem::path> folders;
+  for (const std::string& name : pieces_of(names_.value_or(""), ':')) {
+    std::error_code error;
+    std::filesystem::path folder = std::filesystem::canonical(name, error);
+    if (error || !std::filesystem::is_directory(folder, error)) {
+      return fail(ErrorKind::not_found, "--models-dir {} is not a folder that can be read; check its path", name);
+    }
+    if (std::ranges::count(folders, folder) == 0) folders.push_back(std::move(folder));
+  }
+  return folders;
+}
+
 void ServerFlags::declare_model(CommandLine& line) {
   weights.declare(line);
+  folders.declare(line);
   line.text("-a,--alias", "NAME", alias, "The model's name in the API (default: its hub id, or its file's name)");
   generation.declare_settings(line);
   line.number("--parallel", parallel_, Range{1, kMostSequences}, formatted("Requests at once (default {})", parallel_));
@@ -112,8 +138,8 @@ void ServerFlags::declare_network(CommandLine& line) {
   line.text("--api-key-file", "FILE", key_file_, "Likewise, from a file with one on each line");
   line.text("--cors-origins", "ORIGINS", origins_, "Other sites whose pages may call, separated by commas; * for all");
   line.text("--allowed-hosts", "NAMES", hosts_, "Other names that the server is reached by; * for all");
-  line.number("--max-queue", queue_limit_, Range{0, kMostQueued},
-              formatted("Requests that may wait; more get a 429 (default {})", queue_limit_));
+  line.number("--max-queue", queue_limit, Range{0, kMostQueued},
+              formatted("Requests that may wait; more get a 429 (default {})", queue_limit));
   line.number("--timeout", timeout_, Range{1, kMostSeconds},
               formatted("Seconds to wait for a client that has stopped sending or reading (default {})", timeout_));
   line.number("--sse-ping-interval", ping_seconds, Range{1, kMostSeconds},
@@ -153,7 +179,8 @@ Status ServerFlags::parse(CommandLine& line) {
   if (hub_id_ && !weights.name().empty()) return line.misuse("give either MODEL or --hf-repo, not both");
   if (hub_id_) weights.fall_back_on(*hub_id_);
   if (const char* model = std::getenv("LLAMA_ARG_MODEL")) weights.fall_back_on(model);
-  TRY(weights.check(line, true));
+  TRY(weights.check(line, estimate_memory));
+  if (weights.name().empty() && (alias || template_file_)) return line.misuse("--alias and --chat-template-file apply only to a MODEL");
   if (generation.json && !estimate_memory) return line.misuse("--json applies only to --estimate-memory");
 
   report_other_variables();
@@ -177,14 +204,11 @@ Result<std::shared_ptr<const Json>> ServerFlags::template_variables() const {
 }
 
 Result<server::ModelSettings> ServerFlags::model_settings() const {
-  server::ModelSettings settings{
-      .workload = kAnyRequest, .template_variables = TRY(template_variables()), .queue_limit = queue_limit_};
-  if (template_file_) settings.chat_template = TRY(read_text_file(*template_file_, kMostFlagFileBytes));
+  server::ModelSettings settings{.workload = served_workload(), .template_variables = TRY(template_variables())};
   settings.target = TRY(generation.device.resolve());
   settings.workload.context = generation.context;
   settings.workload.sequences = parallel_;
   settings.workload.keeps_prefix = !no_cache_;
-  settings.workload.shares_pool = true;
   settings.workload.pool_tokens = pool_tokens_;
   settings.defaults = [flags = generation, caches = !no_cache_](const GenerationConfig& config) {
     server::Defaults defaults{.settings = flags.request(config, Mode::chat),
@@ -196,6 +220,11 @@ Result<server::ModelSettings> ServerFlags::model_settings() const {
     return defaults;
   };
   return settings;
+}
+
+Result<std::optional<std::string>> ServerFlags::chat_template() const {
+  if (!template_file_) return std::nullopt;
+  return TRY(read_text_file(*template_file_, kMostFlagFileBytes));
 }
 
 Result<server::Gate> ServerFlags::gate() const {
@@ -217,7 +246,7 @@ Result<server::Gate> ServerFlags::gate() const {
 server::HttpSettings ServerFlags::http_settings() const {
   return {.host = host_.value_or("127.0.0.1"),
           .port = port_,
-          .connections = parallel_ + queue_limit_ + kSpareConnections,
+          .connections = parallel_ + queue_limit + kSpareConnections,
           .patience = std::chrono::seconds(timeout_)};
 }
 

@@ -11,21 +11,40 @@
 
 namespace lanefold {
 
+constexpr int kServedSequences = 8;
+
+/// What `serve` plans for by default.
+Workload served_workload();
+
+/// --models-dir, which `list` takes too.
+class ModelFolders {
+ public:
+  void declare(CommandLine& line);
+  /// Refuses one that is not there.
+  Result<std::vector<std::filesystem::path>> resolve() const;
+
+ private:
+  std::optional<std::string> names_;
+};
+
 /// The flags of `serve`, which are llama-server's where it has the same, and its LLAMA_ARG_* variables.
 class ServerFlags {
  public:
   /// Declares them, parses the line and checks them together.
   Status parse(CommandLine& line);
 
-  /// It finds the device, and reads the files that flags name.
+  /// It finds the device.
   Result<server::ModelSettings> model_settings() const;
+  Result<std::optional<std::string>> chat_template() const;
   Result<server::Gate> gate() const;
   server::HttpSettings http_settings() const;
 
   WeightFlags weights;
   GenerationFlags generation;
+  ModelFolders folders;
   std::optional<std::string> alias;
   bool estimate_memory = false;
+  int queue_limit = 256;
   int ping_seconds = 10;
   int drain_seconds = 30;
 
@@ -38,8 +57,7 @@ class ServerFlags {
   std::optional<std::string> host_;
   int port_ = 8080;
   int timeout_ = 60;
-  int parallel_ = 8;
-  int queue_limit_ = 256;
+  int parallel_ = kServedSequences;
   std::optional<int> pool_tokens_;
   bool no_cache_ = false;
   std::optional<std::string> keys_;

@@ -11,12 +11,32 @@ lanefold_library(protocols
     protocols/writer.cpp
   PUBLIC lanefold_reply lanefold_tokenizer)
 
+include(${PROJECT_SOURCE_DIR}/cmake/WebLibraries.cmake)
+set(web ${PROJECT_SOURCE_DIR}/web)
+set(embedder ${PROJECT_SOURCE_DIR}/cmake/EmbedPage.cmake)
+file(GLOB_RECURSE page CONFIGURE_DEPENDS ${web}/*.html ${web}/*.js ${web}/*.css ${web}/*.svg)
+add_custom_command(OUTPUT page_files.cpp
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_files.cpp -DROOT=${web} "-DPAGE=${page}" "-DLIBRARIES=${LANEFOLD_WEB_LIBRARIES}"
+    -P ${embedder}
+  DEPENDS ${page} ${LANEFOLD_WEB_LIBRARIES} ${embedder}
+  COMMENT "Embedding the web page" VERBATIM)
+lanefold_library(page SOURCES page_files.cpp)
+
+lanefold_library(serving
+  SOURCES engine_thread.cpp estimate.cpp explained_tools.cpp generation.cpp loading.cpp pool.cpp reply_grammar.cpp
+    served_model.cpp
+  PUBLIC lanefold_engine lanefold_grammar lanefold_model_text lanefold_protocols Threads::Threads)
+
+lanefold_library(catalog
+  SOURCES catalog/catalog.cpp catalog/search.cpp catalog/suggestions.cpp catalog/verdict.cpp pulls.cpp
+  PUBLIC lanefold_hub lanefold_serving)
+
 lanefold_library(server
-  SOURCES engine_thread.cpp explained_tools.cpp gate.cpp generation.cpp generation_routes.cpp loading.cpp
-    reply_grammar.cpp served_model.cpp service.cpp status_routes.cpp text_routes.cpp
-  PUBLIC lanefold_device_json lanefold_engine lanefold_grammar lanefold_model_text lanefold_protocols Threads::Threads)
+  SOURCES activity_routes.cpp catalog_routes.cpp gate.cpp generation_routes.cpp page_routes.cpp service.cpp
+    status_routes.cpp text_routes.cpp
+  PUBLIC lanefold_catalog lanefold_device_json lanefold_page)
 
 # Their work is small beside a step's, and JSON and HTTP are slow to optimise.
-foreach(library http protocols server)
+foreach(library catalog http protocols server serving)
   target_compile_options(lanefold_${library} PRIVATE -O1)
 endforeach()

@@ -3,22 +3,6 @@
 #include <algorithm>
 
 namespace lanefold::server {
-namespace {
-
-template <class Work>
-auto without_exceptions(const Work& work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    return fail(ErrorKind::out_of_memory, "the machine is out of memory");
-  } catch (const std::exception& error) {
-    return fail(ErrorKind::system, "{}", error.what());
-  }
-}
-
-Problem shutting_down() { return {503, "shutting_down", "the server is shutting down"}; }
-
-}  // namespace
 
 struct EngineThread::Order {
   std::vector<Request> requests;
@@ -33,7 +17,6 @@ EngineThread::Ticket::~Ticket() {
   const std::scoped_lock lock(engine_.mutex_);
   std::fill(order_->cancelled.begin(), order_->cancelled.end(), true);
   std::erase(engine_.queue_, order_);
-  --engine_.tickets_;
 }
 
 Outcome<std::vector<Report>> EngineThread::Ticket::wait(Clock::duration patience) {
@@ -51,28 +34,10 @@ void EngineThread::Ticket::cancel(int request) {
 EngineThread::EngineThread(std::function<Result<Runner>()> load, int parallel, int queue_limit)
     : parallel_(parallel), queue_limit_(queue_limit), thread_([this, load = std::move(load)] { run(load); }) {}
 
-EngineThread::~EngineThread() {
-  const std::scoped_lock lock(mutex_);
-  quitting_ = true;
-  changed_.notify_all();
-}
-
 Status EngineThread::wait_until_loaded() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return loaded_.has_value(); });
   return *loaded_;
-}
-
-std::optional<Problem> EngineThread::why_closed() const {
-  if (!loaded_) return Problem(503, "loading", "the model is still loading");
-  if (draining_ || !*loaded_) return shutting_down();
-  return {};
-}
-
-Outcome<void> EngineThread::check_open() const {
-  const std::scoped_lock lock(mutex_);
-  if (const std::optional<Problem> problem = why_closed()) return Refusal(*problem);
-  return {};
 }
 
 Outcome<std::unique_ptr<EngineThread::Ticket>> EngineThread::submit(std::vector<Request> requests) {
@@ -81,16 +46,14 @@ Outcome<std::unique_ptr<EngineThread::Ticket>> EngineThread::submit(std::vector<
   order->requests = std::move(requests);
 
   const std::scoped_lock lock(mutex_);
-  if (const std::optional<Problem> problem = why_closed()) return Refusal(*problem);
+  if (aborted_) return Refusal(shutting_down());
   if (queue_.size() + slots_.size() >= queue_limit_ + parallel_) {
     return refuse(429, "queue_full",
                   formatted("{} requests are waiting already; try again later, or raise --max-queue", queue_.size()));
   }
   queue_.push_back(order);
   changed_.notify_all();
-  auto ticket = std::make_unique<Ticket>(*this, order);
-  ++tickets_;
-  return ticket;
+  return std::make_unique<Ticket>(*this, order);
 }
 
 Activity EngineThread::activity() const {
@@ -101,21 +64,20 @@ Activity EngineThread::activity() const {
   return activity;
 }
 
-void EngineThread::drain() {
-  const std::scoped_lock lock(mutex_);
-  draining_ = true;
-}
-
 void EngineThread::abort() {
   const std::scoped_lock lock(mutex_);
-  draining_ = true;
+  aborted_ = true;
   for (const Slot& slot : slots_) fail_order(slot.order, shutting_down());
   for (const auto& order : std::exchange(queue_, {})) fail_order(order, shutting_down());
 }
 
-bool EngineThread::has_tickets() const {
-  const std::scoped_lock lock(mutex_);
-  return tickets_ > 0;
+void EngineThread::stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    quitting_ = true;
+    changed_.notify_all();
+  }
+  if (thread_.joinable()) thread_.join();
 }
 
 /// The Runner lives and dies on this thread, because a GPU is chosen for each thread.

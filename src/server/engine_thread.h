@@ -17,6 +17,9 @@ namespace lanefold::server {
 
 using Clock = std::chrono::steady_clock;
 
+/// How often a client that is sent nothing is checked for having left.
+constexpr std::chrono::milliseconds kLeavingCheck{50};
+
 inline double seconds_between(Clock::time_point from, Clock::time_point to) {
   return std::chrono::duration<double>(to - from).count();
 }
@@ -70,21 +73,17 @@ class EngineThread {
 
   /// At most `parallel` requests run at once, and `queue_limit` tickets wait.
   EngineThread(std::function<Result<Runner>()> load, int parallel, int queue_limit);
-  /// Every ticket must be gone.
-  ~EngineThread();
+  ~EngineThread() { stop(); }
 
   Status wait_until_loaded();
-  /// Fails while the model loads, and once the engine drains.
-  Outcome<void> check_open() const;
-  /// Each request must draw at least one token.
+  /// Call it once the model has loaded. Each request must draw at least one token.
   Outcome<std::unique_ptr<Ticket>> submit(std::vector<Request> requests);
   Activity activity() const;
 
-  /// Takes no more requests.
-  void drain();
-  /// Also fails those that it has.
+  /// Fails the requests that it has, and takes no more.
   void abort();
-  bool has_tickets() const;
+  /// Ends the thread, which frees the model's memory. Every ticket must be gone.
+  void stop();
 
  private:
   struct Slot {
@@ -102,16 +101,14 @@ class EngineThread {
   void deliver(const Runner::Progress& progress, Clock::time_point began);
   void update(Slot& slot, const Account& account);
   void fail_order(const std::shared_ptr<Order>& order, const Problem& problem);
-  std::optional<Problem> why_closed() const;
 
   const size_t parallel_;
   const size_t queue_limit_;
   mutable std::mutex mutex_;  // guards all that follows, and every Order
   std::condition_variable changed_;
   std::optional<Status> loaded_;
-  bool draining_ = false;
+  bool aborted_ = false;
   bool quitting_ = false;
-  int tickets_ = 0;
   std::deque<std::shared_ptr<Order>> queue_;  // those with a request yet to start
   std::vector<Slot> slots_;                   // oldest first
   Activity totals_;

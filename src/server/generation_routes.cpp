@@ -8,14 +8,9 @@
 namespace lanefold::server {
 namespace {
 
-/// How often a client that is sent nothing is checked for having left.
-constexpr std::chrono::milliseconds kLeavingCheck{50};
-
-Refusal client_left() { return refuse(499, "client_left", "the client has closed the connection"); }
-
 std::string describe_account(const Transcript& transcript) {
   const JobAccount& account = transcript.account;
-  std::string line = formatted("{}, {} prompt tokens ({} reused), {} generated", account.device, account.prompt_tokens,
+  std::string line = formatted("{} on {}, {} prompt tokens ({} reused), {} generated", transcript.model, account.device, account.prompt_tokens,
                                account.reused_tokens, account.generated_tokens);
   if (account.first_token_seconds) line += formatted(", first after {:.3f} s", *account.first_token_seconds);
   if (const std::optional<double> speed = account.decode_speed()) line += formatted(", then {:.1f} tok/s", *speed);
@@ -30,7 +25,7 @@ std::string describe_account(const Transcript& transcript) {
 /// One generation and its client.
 class Exchange {
  public:
-  Exchange(const Call& call, const Protocol& protocol, std::shared_ptr<LoadedModel> loaded,
+  Exchange(const Call& call, const Protocol& protocol, ModelPool::Lease loaded,
  std::shared_ptr<Generation> generation)
       : service_(call.service),
         path_(call.route.path),
@@ -83,7 +78,7 @@ class Exchange {
   const Service& service_;
   std::string_view path_;
   std::function<bool()> client_has_left_;
-  std::shared_ptr<LoadedModel> loaded_;  // which the generation refers to
+  ModelPool::Lease loaded_;  // which the generation refers to
   std::shared_ptr<Generation> generation_;
   std::unique_ptr<Writer> writer_;
 };
@@ -91,7 +86,7 @@ class Exchange {
 }  // namespace
 
 Outcome<HttpResponse> generate(const Call& call, const Protocol& protocol) {
-  const std::shared_ptr<LoadedModel> loaded = TRY_OUTCOME(call.model());
+  const ModelPool::Lease loaded = TRY_OUTCOME(call.model());
   const ServedModel& model = loaded->model;
   Job job = TRY(read_job(protocol, call.body, model.defaults, model.name));
   const bool streams = job.stream;

@@ -124,7 +124,8 @@ class Listener final : public HttpServer {
     HttpResponse given = handler_({.method = request.method,
                                    .path = request.path,
                                    .header = [&](const std::string& name) { return request.get_header_value(name); },
-                                   .read_body = std::move(body),
+.parameter = [&](const std::string& name) { return request.get_param_value(name); },
+.read_body = std::move(body),
                                    .client_has_left = request.is_connection_closed});
     response.status = given.status;
     for (const auto& [name, value] : given.headers) response.set_header(name, value);

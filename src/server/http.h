@@ -21,6 +21,8 @@ struct HttpRequest {
   std::string path;
   /// Empty if there is no such header. Names are not case-sensitive.
   std::function<std::string(const std::string& name)> header;
+  /// Likewise for the query of the URL.
+  std::function<std::string(const std::string& name)> parameter;
   /// The body is read only on demand, so that a request that is turned away costs no memory.
   std::function<Outcome<std::string>()> read_body;
   /// This may be copied and called while the response streams.

@@ -1,7 +1,10 @@
 #include "server/loading.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "engine/model_text.h"
+#include "server/estimate.h"
 
 namespace lanefold::server {
 namespace {
@@ -26,17 +29,39 @@ Status add_text(const std::filesystem::path& path, const ModelSettings& settings
   return {};
 }
 
+/// In the order of their first use.
+std::vector<BoundPort> ports_in(const Binding& binding) {
+  std::vector<BoundPort> ports;
+  for (const Schedule& schedule : binding.schedules) {
+    const int most = schedule.bucket.rows;
+    int fewest = 1;
+    for (const Schedule& other : binding.schedules) {
+      if (other.section == schedule.section && other.bucket.rows < most) fewest = other.bucket.rows + 1;
+    }
+    for (const Stage& stage : schedule.stages) {
+      const auto is_it = [&](const BoundPort& each) { return each.op == stage.port->op && each.port == stage.port->name; };
+      const auto known = std::ranges::find_if(ports, is_it);
+      BoundPort& port = known != ports.end() ? *known : ports.emplace_back(BoundPort{stage.port->op, stage.port->name, fewest});
+      port.fewest_rows = std::min(port.fewest_rows, fewest);
+      port.most_rows = std::max(port.most_rows, most);
+    }
+  }
+  return ports;
+}
+
 }  // namespace
 
 Result<PlannedModel> plan_model(const Model& model, const std::optional<std::filesystem::path>& path, std::string name,
                                 const ModelSettings& settings) {
   Binding binding = TRY(bind_workload(model, settings.target, settings.workload));
+  if (!fits(binding)) TRY(check_fits(TRY(estimate(model, settings.target, settings.workload))));
   ServedModel served{.name = std::move(name),
                      .family = std::string(model.family()),
                      .device = settings.target.device,
                      .limits = binding.limits,
                      .memory_bytes = binding.memory.total(),
-                     .max_context = model.max_context()};
+                     .max_context = model.max_context(),
+.ports = ports_in(binding)};
   GenerationConfig config;
   if (path) {
     config = TRY(read_generation_config(*path));

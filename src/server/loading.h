@@ -21,7 +21,6 @@ struct ModelSettings {
   std::function<Defaults(const GenerationConfig& config)> defaults;
   std::optional<std::string> chat_template;  // the source of one that replaces the model's
   std::shared_ptr<const Json> template_variables;
-  int queue_limit = 0;
 };
 
 /// No weight has been read.
@@ -30,7 +29,7 @@ struct PlannedModel {
   Binding binding;
 };
 
-/// A shape with random weights has no `path`.
+/// Refuses a model that does not fit. A shape with random weights has no `path`.
 Result<PlannedModel> plan_model(const Model& model, const std::optional<std::filesystem::path>& path, std::string name,
                                 const ModelSettings& settings);
 

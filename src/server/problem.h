@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+#include <new>
 #include <string>
 #include <utility>
 
@@ -40,6 +42,27 @@ using Refusal = tl::unexpected<Problem>;
 
 inline Refusal refuse(int status, std::string code, std::string message) {
   return Refusal(Problem(status, std::move(code), std::move(message)));
+}
+
+inline Problem shutting_down() { return {503, "shutting_down", "the server is shutting down"}; }
+inline Refusal client_left() { return refuse(499, "client_left", "the client has closed the connection"); }
+
+/// Asking again would change nothing, so it is no 500, which clients repeat.
+inline Refusal cannot_load(std::string_view id, const Error& error) {
+  return refuse(400, error.kind == ErrorKind::out_of_memory ? "model_does_not_fit" : "model_not_loadable",
+                formatted("cannot load {}: {}", id, error.message));
+}
+
+/// `work` gives a Result or an Outcome.
+template <class Work>
+auto without_exceptions(const Work& work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return fail(ErrorKind::out_of_memory, "the machine is out of memory");
+  } catch (const std::exception& error) {
+    return fail(ErrorKind::system, "{}", error.what());
+  }
 }
 
 template <class T>

@@ -29,6 +29,14 @@ struct ChatStyle {
   bool takes_effort = false;
 };
 
+/// A port that a model's plan uses, and the sizes of the steps that it serves.
+struct BoundPort {
+  std::string_view op;
+  std::string_view port;
+  int fewest_rows = 1;
+  int most_rows = 1;
+};
+
 /// All that requests need of a model but its weights. Any number of threads may use it at once.
 struct ServedModel {
   std::string name;
@@ -37,6 +45,7 @@ struct ServedModel {
   Limits limits;
   uint64_t memory_bytes = 0;
   int max_context = 0;
+  std::vector<BoundPort> ports;
   Defaults defaults;
   std::optional<Tokenizer> tokenizer;  // a shape with random weights has none
   std::optional<ChatStyle> style;

@@ -1,30 +1,51 @@
 // The routes that describe the server.
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "hardware/device_json.h"
 #include "server/routes.h"
 
 namespace lanefold::server {
 namespace {
 
-/// Clients look for the context where vLLM, llama-server or Anthropic puts it.
-Json describe_model(const Service& service) {
-  const ServedModel& model = service.loaded->model;
+/// Clients look for the context where vLLM, llama-server or Anthropic puts it. It is known once the model is `loaded`.
+Json describe_model(const std::string& id, const LoadedModel* loaded, std::time_t started) {
   std::tm time{};
   char created_at[sizeof "2000-01-01T00:00:00Z"] = {};
-  std::strftime(created_at, sizeof created_at, "%FT%TZ", gmtime_r(&service.started, &time));
-  return {{"id", model.name},
+  std::strftime(created_at, sizeof created_at, "%FT%TZ", gmtime_r(&started, &time));
+  Json context;
+  Json meta;
+  if (loaded != nullptr) {
+    const ServedModel& model = loaded->model;
+    context = model.limits.context;
+    meta = {{"n_ctx", context}, {"n_ctx_train", model.max_context}, {"n_vocab", model.defaults.vocabulary}};
+  }
+  return {{"id", id},
           {"object", "model"},
-          {"created", service.started},
+          {"created", started},
           {"owned_by", "lanefold"},
-          {"max_model_len", model.limits.context},
-          {"meta",
-           {{"n_ctx", model.limits.context}, {"n_ctx_train", model.max_context}, {"n_vocab", model.defaults.vocabulary}}},
+          {"max_model_len", context},
+          {"meta", std::move(meta)},
           {"type", "model"},
-          {"display_name", model.name},
+          {"display_name", id},
           {"created_at", created_at},
-          {"max_input_tokens", model.limits.context}};
+          {"max_input_tokens", context}};
+}
+
+/// A server that was started for one model offers no others, since many clients take whichever comes first.
+std::vector<std::string> offered_models(const Catalog& catalog, const ModelPool::Contents& pool) {
+  std::vector<std::string> ids;
+  const auto offer = [&](const std::string& id) {
+    if (std::ranges::count(ids, id) == 0) ids.push_back(id);
+  };
+  const std::optional<FoundModel> given = catalog.given();
+  if (given) offer(given->id);
+  for (const auto& loaded : pool.models) offer(loaded->model.name);
+  if (given && !catalog.has_folders()) return ids;
+  for (const CatalogEntry& entry : catalog.list().entries) {
+    if (entry.verdict.loads()) offer(entry.found.id);
+  }
+  return ids;
 }
 
 Json describe_settings(const Request& settings) {
@@ -40,33 +61,8 @@ Json describe_settings(const Request& settings) {
           {"repeat_last_n", penalties.window == kUnlimited ? -1 : penalties.window}};
 }
 
-}  // namespace
-
-Outcome<HttpResponse> health(const Call& call) {
-  return call.service.loaded->engine.check_open().map([] { return json_response({{"status", "ok"}}); });
-}
-
-Outcome<HttpResponse> list_models(const Call& call) {
-  const std::string& name = call.service.loaded->model.name;
-  return json_response({{"object", "list"},
-                        {"data", Json::array({describe_model(call.service)})},
-                        {"has_more", false},
-                        {"first_id", name},
-                        {"last_id", name}});
-}
-
-Outcome<HttpResponse> show_model(const Call& call) {
-  const std::string name = call.request.path.substr(call.route.path.size());
-  if (name == call.service.loaded->model.name) return json_response(describe_model(call.service));
-  return refuse(404, "model_not_found", formatted("the model '{:.200}' is not served here; see /v1/models", name));
-}
-
-Outcome<HttpResponse> props(const Call& call) {
-  const ServedModel& model = call.service.loaded->model;
-  Json devices = Json::array();
-  for (const Device& device : call.service.devices) devices.push_back(json_of(device));
-  return json_response(
-      {{"model_alias", model.name},
+Json properties_of(const ServedModel& model) {
+  return {{"model_alias", model.name},
        {"family", model.family},
        {"total_slots", model.limits.sequences},
        {"default_generation_settings",
@@ -74,15 +70,47 @@ Outcome<HttpResponse> props(const Call& call) {
        {"modalities", {{"vision", false}, {"audio", false}}},
        {"tool_format", model.style ? Json(model.style->format.name) : Json()},
        {"kv_tokens", model.limits.pages * kPageTokens},
-       {"memory_bytes", model.memory_bytes},
-       {"build_info", "lanefold " + call.service.version},
-       {"device", json_of(model.device)},
-       {"devices", std::move(devices)}});
+       {"memory_bytes", model.memory_bytes}};
+}
+
+}  // namespace
+
+Outcome<HttpResponse> health(const Call& call) {
+  return call.service.pool.check_open().map([] { return json_response({{"status", "ok"}}); });
+}
+
+Outcome<HttpResponse> show_models(const Call& call) {
+  const ModelPool::Contents pool = call.service.pool.contents();
+  const std::vector<std::string> ids = offered_models(call.service.catalog, pool);
+  Json data = Json::array();
+  for (const std::string& id : ids) data.push_back(describe_model(id, pool.find(id).get(), call.service.started));
+  return json_response({{"object", "list"},
+                        {"data", std::move(data)},
+                        {"has_more", false},
+                        {"first_id", ids.empty() ? Json() : Json(ids.front())},
+                        {"last_id", ids.empty() ? Json() : Json(ids.back())}});
+}
+
+Outcome<HttpResponse> show_model(const Call& call) {
+  const std::string name = call.rest_of_path();
+  const std::shared_ptr<const LoadedModel> loaded = call.service.pool.contents().find(name);
+  if (!loaded && !call.service.catalog.find(name)) return not_in_catalog(name);
+  return json_response(describe_model(name, loaded.get(), call.service.started));
+}
+
+Outcome<HttpResponse> props(const Call& call) {
+  const std::shared_ptr<const LoadedModel> loaded = TRY_OUTCOME(call.loaded_model());
+  Json reply = loaded ? properties_of(loaded->model) : Json{{"model_alias", nullptr}};
+  reply["build_info"] = "lanefold " + call.service.version;
+  reply.update(describe_devices(call.service));
+  return json_response(reply);
 }
 
 Outcome<HttpResponse> slots(const Call& call) {
-  const ServedModel& model = call.service.loaded->model;
-  const Activity activity = call.service.loaded->engine.activity();
+  const std::shared_ptr<const LoadedModel> loaded = TRY_OUTCOME(call.loaded_model());
+  if (!loaded) return json_response(Json::array());
+  const ServedModel& model = loaded->model;
+  const Activity activity = loaded->engine.activity();
   Json list = Json::array();
   for (int i = 0; i < model.limits.sequences; ++i) {
     const bool busy = i < std::ssize(activity.running);
@@ -101,7 +129,8 @@ Outcome<HttpResponse> slots(const Call& call) {
 
 /// The names that llama-server has too are its own, so that dashboards keep working.
 Outcome<HttpResponse> metrics(const Call& call) {
-  const Activity activity = call.service.loaded->engine.activity();
+  const std::shared_ptr<const LoadedModel> loaded = TRY_OUTCOME(call.loaded_model());
+  const Activity activity = loaded ? loaded->engine.activity() : Activity();
   std::string text;
   const auto add = [&](std::string_view name, auto value, std::string_view help) {
     text += formatted("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,
@@ -118,7 +147,7 @@ Outcome<HttpResponse> metrics(const Call& call) {
   add("lanefold:preemptions_total", activity.preemptions, "Times that a completion gave its pages back, and waited.");
   add("lanefold:kv_pages_used", activity.used_pages, "KV pages that running completions hold.");
   add("lanefold:state_slots_used", activity.used_slots, "State slots that running completions hold.");
-  add("llamacpp:kv_cache_usage_ratio", 1.0 * activity.used_pages / call.service.loaded->model.limits.pages,
+  add("llamacpp:kv_cache_usage_ratio", loaded ? 1.0 * activity.used_pages / loaded->model.limits.pages : 0,
       "Their share of the KV pages.");
   return HttpResponse{.content_type = "text/plain; version=0.0.4", .body = std::move(text)};
 }

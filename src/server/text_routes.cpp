@@ -17,7 +17,7 @@ Result<Prompt> render_as(const Protocol& protocol, const Call& call, const Serve
 }  // namespace
 
 Outcome<HttpResponse> tokenize(const Call& call) {
-  const std::shared_ptr<LoadedModel> loaded = TRY_OUTCOME(call.model());
+  const ModelPool::Lease loaded = TRY_OUTCOME(call.model());
   const Tokenizer tokenizer = TRY(loaded->model.need_tokenizer());
   const std::string text = call.body.required_text("content");
   const bool adds_special = call.body.flag("add_special").value_or(false);
@@ -37,7 +37,7 @@ Outcome<HttpResponse> tokenize(const Call& call) {
 }
 
 Outcome<HttpResponse> detokenize(const Call& call) {
-  const std::shared_ptr<LoadedModel> loaded = TRY_OUTCOME(call.model());
+  const ModelPool::Lease loaded = TRY_OUTCOME(call.model());
   const Tokenizer tokenizer = TRY(loaded->model.need_tokenizer());
   call.body.require("tokens");
   const std::vector<TokenId> ids = read_token_ids(call.body, "tokens", loaded->model.defaults);
@@ -46,13 +46,13 @@ Outcome<HttpResponse> detokenize(const Call& call) {
 }
 
 Outcome<HttpResponse> apply_template(const Call& call) {
-  const std::shared_ptr<LoadedModel> loaded = TRY_OUTCOME(call.model());
+  const ModelPool::Lease loaded = TRY_OUTCOME(call.model());
   const Prompt prompt = TRY(render_as(kChatCompletions, call, loaded->model));
   return json_response({{"prompt", prompt.text}});
 }
 
 Outcome<HttpResponse> count_tokens(const Call& call) {
-  const std::shared_ptr<LoadedModel> loaded = TRY_OUTCOME(call.model());
+  const ModelPool::Lease loaded = TRY_OUTCOME(call.model());
   const Prompt prompt = TRY(render_as(kMessages, call, loaded->model));
   const std::vector<TokenId> ids = TRY(loaded->model.tokenizer->encode(prompt));
   return json_response({{"input_tokens", ids.size()}});

@@ -5,6 +5,7 @@ import pytest
 
 from cli.scripted_model import write_model, write_speaker
 from server.harness import Server
+from server.places import Places
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +33,15 @@ def speaker(serve, tmp_path):
 def server(bin_dir, scripted):
     with Server(bin_dir, scripted, "-c", 64) as running:
         yield running
+
+
+@pytest.fixture
+def places(tmp_path):
+    made = Places(tmp_path)
+    yield made
+    made.hub.close()
+
+
+@pytest.fixture
+def serve_places(places, serve):
+    return lambda *arguments, **options: serve(*arguments, *places.flags, **places.variables | options)

@@ -172,7 +172,7 @@ def test_a_byte_order_mark_changes_nothing(server):
 
 
 def test_a_huge_body_is_refused_before_it_is_sent(server):
-    assert "32.0 MiB" in server.refusal(TEXT, b"{", 413, headers={"Content-Length": str(2**25 + 1)})
+    assert "32.00 MiB" in server.refusal(TEXT, b"{", 413, headers={"Content-Length": str(2**25 + 1)})
 
 
 def test_each_dialect_has_its_own_errors(server):

@@ -120,19 +120,22 @@ def test_a_foreign_origin_or_host_is_refused_unless_allowed(serve, scripted, ser
     assert [each.status("/props", headers=host) for each in (by_origin, by_host)] == [403, 200]
 
 
-def test_without_the_key_only_health_answers(serve, scripted, tmp_path):
+def test_without_the_key_only_health_and_the_page_answer(serve, scripted, tmp_path):
     keys = tmp_path / "my keys.txt"
     keys.write_bytes(b"\xef\xbb\xbfone\r\n\r\ntwo\r\n")
     server = serve(scripted, "--api-key-file", keys)
     table = (Path(__file__).parents[2] / "src/server/service.cpp").read_text()
     routes = re.findall(r'"(GET|POST)", (?:\.path = )?"(/[^"]*)"', table)
     assert len(routes) == table.count("Route{") > 15
-    for method, path in [*routes, ("GET", "/nowhere")]:
+    is_open = ["/health", "/v1/health", "/", "/ui/index.html"]
+    for method, pattern in [*routes, ("GET", "/nowhere")]:
+        path = pattern.replace("*", "index.html")
         body = {} if method == "POST" else None
         for headers in [{}, {"Authorization": "Bearer on"}, {"X-Api-Key": "onee"}]:
-            assert server.status(path, body, headers) == (200 if path.endswith("/health") else 401)
+            assert server.status(path, body, headers) == (200 if path in is_open else 401)
         for headers in [{"Authorization": "Bearer one"}, {"X-Api-Key": "two"}]:
             assert server.status(path, body, headers) != 401
+        assert server.status(path, body, {"X-Api-Key": "two", "Origin": "https://site.example"}) == 403
 
 
 def test_llama_servers_flags_and_variables(serve, scripted):

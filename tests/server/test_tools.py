@@ -43,10 +43,10 @@ CALLS = [("edit", {"code": "\tpass\n", "line": 3, "text": "42"}), ("paint", {"co
 
 
 def pieces_of(text):
-    """Each marker is a token the first time that it comes."""
+    """Each marker is a token the first time that it comes. No real token spans a function's tag and its values."""
     pieces, held = [], ""
-    for part in re.split(MARKER, text):
-        held += part
+    for part in re.split(MARKER + "|(?=<parameter=)", text):
+        held += part or ""
         if len(held) > 1 and held not in pieces:
             pieces.append(held)
             held = ""
@@ -184,7 +184,7 @@ CHAIN = {f"d{i}": {"properties": {"next": {"$ref": f"#/$defs/d{(i + 1) % 2000}"}
         ({"$defs": {"a": {"anyOf": [{"$ref": "#/$defs/a"}]}}, "items": {"$ref": "#/$defs/a"}}, "only to itself"),
         ({"$ref": "other.json"}, "leads to no part"),
         ({"$defs": CHAIN, "$ref": "#/$defs/d0"}, "nest deeper than the limit of 1024"),
-        ({"enum": ["x" * 2**20]}, "larger than the limit of 1.0 MiB"),
+        ({"enum": ["x" * 2**20]}, "larger than the limit of 1.00 MiB"),
         ({"type": "string", "pattern": "(" * 2000}, "pattern is longer"),
         ({"type": "string", "pattern": "(a"}, "cannot be used"),
         ({"type": "text"}, "cannot be used"),

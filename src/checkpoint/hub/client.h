@@ -13,6 +13,8 @@ class Client {
  public:
   Client(NetworkSettings settings, std::string_view id) : http_(std::move(settings)), id_(id) {}
 
+  const NetworkSettings& settings() const { return http_.settings(); }
+
   Result<std::string> newest_commit();
   Result<Listing> files_at(std::string_view commit);
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <fstream>
+#include <thread>
 
 #include "base/log.h"
 #include "base/sizes.h"
@@ -13,6 +14,11 @@ namespace lanefold::hub {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::chrono::milliseconds kLockPause{50};
+
+/// Takes the bytes of one file that have come so far.
+using Arrived = std::function<void(uint64_t bytes)>;
 
 /// The hash by which the hub knows a file, taken as its bytes arrive.
 class Digest {
@@ -54,7 +60,7 @@ uint64_t bytes_to_fetch(const ModelCache& cache, std::string_view commit, const 
 }
 
 /// Whether the partial blob, continued to its end, had the right hash. It is gone afterwards either way.
-Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file) {
+Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file, const Arrived& arrived) {
   const fs::path path = partial_blob(cache, file);
   const OpenFile partial(path);
   const uint64_t kept = std::min<uint64_t>(fs::file_size(path), file.size);
@@ -68,6 +74,7 @@ Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_vi
     digest.add(piece);
     if (!progress) progress.emplace(file.name, offset, file.size);
     progress->update(offset + piece.size());
+    arrived(offset + piece.size());
     return partial.write_at(offset, piece);
   }));
   if (digest.finish() != file.hash || !is_whole(path, file)) {
@@ -78,26 +85,27 @@ Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_vi
   return true;
 }
 
-Status download_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file) {
+Status download_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file, const Arrived& arrived) {
   const bool resumed = size_on_disk(partial_blob(cache, file)) > 0;
-  if (TRY(finish_blob(client, cache, commit, file))) return {};
+  if (TRY(finish_blob(client, cache, commit, file, arrived))) return {};
   if (resumed) {
     log_warning(formatted("the part of {} kept from before was damaged; starting it again", file.name));
-    return download_blob(client, cache, commit, file);
+    return download_blob(client, cache, commit, file, arrived);
   }
   return fail(ErrorKind::system, "{} arrived with the wrong hash and was discarded; try again, and check any proxy",
               file.name);
 }
 
-Status download_file(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file) {
+Status download_file(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file, const Arrived& arrived) {
   const fs::path place = cache.snapshot(commit) / file.name;
   if (is_whole(place, file)) return {};
   const OpenFile lock(cache.lock_file(file));
-  if (!lock.try_lock()) {
-    log_note(formatted("waiting for another process that is downloading {}", file.name));
-    lock.lock();
+  if (!lock.try_lock()) log_note(formatted("waiting for another process that is downloading {}", file.name));
+  while (!lock.try_lock()) {
+    TRY(check_wanted(client.settings().stop));
+    std::this_thread::sleep_for(kLockPause);
   }
-  if (!is_whole(cache.blob(file), file)) TRY(download_blob(client, cache, commit, file));
+  if (!is_whole(cache.blob(file), file)) TRY(download_blob(client, cache, commit, file, arrived));
   if (!is_whole(place, file)) cache.link(commit, file);
   return {};
 }
@@ -113,15 +121,25 @@ Status check_room(const ModelCache& cache, uint64_t bytes) {
 
 }  // namespace
 
-Status download(Client& client, const ModelCache& cache, std::string_view commit, std::span<const RemoteFile> files) {
+Status download(Client& client, const ModelCache& cache, std::string_view commit, std::span<const RemoteFile> files, const PullProgress& report) {
   uint64_t bytes = 0;
+  uint64_t total = 0;
   for (const RemoteFile& file : files) {
     TRY(check_file(file));
+    total += file.size;
     if (__builtin_add_overflow(bytes, bytes_to_fetch(cache, commit, file), &bytes)) bytes = UINT64_MAX;
   }
   TRY(check_room(cache, bytes));
   if (bytes > 0) log_note(formatted("downloading {} of {}", in_binary_units(bytes), cache.id()));
-  for (const RemoteFile& file : files) TRY(download_file(client, cache, commit, file));
+  uint64_t done = 0;
+  for (const RemoteFile& file : files) {
+    const Arrived arrived = [&](uint64_t of_file) {
+      if (report) report(file.name, done + of_file, total);
+    };
+    TRY(download_file(client, cache, commit, file, arrived));
+    arrived(file.size);
+    done += file.size;
+  }
   return {};
 }
 

@@ -35,6 +35,10 @@ size_t receive(char* piece, size_t /*item_bytes, always 1*/, size_t size, void* 
   return transfer.sink_status ? size : 0;
 }
 
+int is_unwanted(void* stop, curl_off_t /*to_receive*/, curl_off_t /*received*/, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+  return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
+}
+
 std::string next_page(CURL* curl) {
   curl_header* header = nullptr;
   if (curl_easy_header(curl, "Link", 0, CURLH_HEADER, -1, &header) != CURLHE_OK) return {};
@@ -55,6 +59,10 @@ void apply(const NetworkSettings& settings, const std::string& url, CURL* curl) 
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings.stall_seconds));
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_unwanted);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &settings.stop);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);  // or it would change signal handlers under other threads
   if (!settings.certificate_file.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, settings.certificate_file.c_str());
     curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, settings.certificate_file.c_str());
@@ -89,6 +97,7 @@ Result<Response> Http::get(const std::string& url, uint64_t offset, const BodySi
   }
   curl_easy_reset(curl);  // forgets this call's pointers and token, and keeps the connections
   TRY(transfer.sink_status);
+  TRY(check_wanted(settings_.stop));
   return response;
 }
 

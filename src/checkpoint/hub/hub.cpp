@@ -96,21 +96,21 @@ Status refuse_offline(const ModelCache& cache) {
 }
 
 /// From the newest commit. Unless `update`, an older `main` stays, so that the files of its snapshot stay in use.
-Result<fs::path> fetch_gguf(const ModelCache& cache, std::string_view tag, bool update) {
+Result<fs::path> fetch_gguf(const ModelCache& cache, std::string_view tag, bool update, const PullControls& controls = {}) {
   TRY(refuse_offline(cache));
-  Client client(TRY(hub::network_settings()), cache.id());
+  Client client(TRY(hub::network_settings(controls.stop)), cache.id());
   const std::string commit = TRY(client.newest_commit());
   const std::vector<RemoteFile> parts = TRY(hub::choose_gguf(cache.id(), TRY(client.files_at(commit)), tag));
-  TRY(download(client, cache, commit, parts));
+  TRY(download(client, cache, commit, parts, controls.report));
   if (update || cache.main_commit().empty()) TRY(cache.set_main_commit(commit));
   return cache.snapshot(commit) / parts.front().name;
 }
 
 /// Completes the snapshot of `commit`, or of the newest commit if that is empty. `main` moves last, so an update that
 /// is cut short leaves the old revision in use.
-Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need) {
+Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need, const PullControls& controls = {}) {
   TRY(refuse_offline(cache));
-  Client client(TRY(hub::network_settings()), cache.id());
+  Client client(TRY(hub::network_settings(controls.stop)), cache.id());
   if (commit.empty()) commit = TRY(client.newest_commit());
   const Listing listing = TRY(client.files_at(commit));
   TRY(check_loadable(cache.id(), listing, need));
@@ -118,7 +118,9 @@ Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need) {
   // Small files go first: the index names the shards, and a gated model is refused before any weights are begun.
   fs::path snapshot = cache.snapshot(commit);
   TRY(download(client, cache, commit, small_files(listing, need)));
-  if (need == Need::everything) TRY(download(client, cache, commit, TRY(weight_files(listing, snapshot))));
+  if (need == Need::everything) {
+TRY(download(client, cache, commit, TRY(weight_files(listing, snapshot)), controls.report));
+}
   for (const std::string_view name : kSmallFiles) {
     if (!listing.contains(name)) cache.mark_absent(commit, name);
   }
@@ -153,8 +155,8 @@ CachedModel describe(const ModelCache& cache) {
 }
 
 Result<ModelCache> cache_of(std::string_view id) {
-  if (hub::is_model_id(id)) return ModelCache(TRY(hub::cache_folder()), id);
-  return fail(ErrorKind::bad_input, "'{}' is not a hub id; write one as owner/name", id);
+  const std::string checked = TRY(hub_id_in(id));
+  return ModelCache(TRY(hub::cache_folder()), checked);
 }
 
 /// The id and the tag of `owner/name:TAG`. Without a colon the tag is empty.
@@ -199,25 +201,40 @@ Result<fs::path> resolve_model(std::string_view model, Need need) {
   });
 }
 
-Result<CachedModel> pull_model(std::string_view model) {
+Result<std::string> hub_id_in(std::string_view model) {
+  const std::string_view id = TRY(split_tag(model)).first;
+  if (hub::is_model_id(id)) return std::string(id);
+  return fail(ErrorKind::bad_input, "'{:.200}' is not a hub id; write one as owner/name", id);
+}
+
+Result<CachedModel> pull_model(std::string_view model, const PullControls& controls) {
   return with_files([&]() -> Result<CachedModel> {
     const auto [id, tag] = TRY(split_tag(model));
     const ModelCache cache = TRY(cache_of(id));
     const fs::path path =
-        TRY(tag.empty() ? fetch(cache, "", Need::everything) : fetch_gguf(cache, tag, /*update=*/true));
+        TRY(tag.empty() ? fetch(cache, "", Need::everything, controls) : fetch_gguf(cache, tag, /*update=*/true, controls));
     CachedModel pulled = describe(cache);
     pulled.folder = path;
     return pulled;
   });
 }
 
-Result<std::vector<CachedModel>> list_models() {
-  return with_files([]() -> Result<std::vector<CachedModel>> {
+Result<std::vector<CachedModel>> list_models(std::string_view only) {
+  return with_files([&]() -> Result<std::vector<CachedModel>> {
     const fs::path cache = TRY(hub::cache_folder());
     std::vector<CachedModel> models;
-    for (const std::string& id : ModelCache::ids_in(cache)) models.push_back(describe(ModelCache(cache, id)));
+    for (const std::string& id : ModelCache::ids_in(cache)) {
+      if (!only.empty() && id != only) continue;
+      const auto model = with_files([&]() -> Result<CachedModel> { return describe(ModelCache(cache, id)); });
+      models.push_back(model ? *model : CachedModel{.id = id, .problem = model.error().message});
+    }
     return models;
   });
+}
+
+bool has_safetensors_model(const fs::path& snapshot) {
+  const auto check = [&]() -> Result<bool> { return !snapshot.empty() && has_essentials(snapshot, Need::everything); };
+  return with_files(check).value_or(false);
 }
 
 Result<CachedModel> remove_model(std::string_view id) {
@@ -233,6 +250,19 @@ Result<CachedModel> remove_model(std::string_view id) {
     CachedModel model = describe(cache);
     TRY(cache.remove());
     return model;
+  });
+}
+
+Status remove_gguf(const fs::path& first_part) {
+  return with_files([&]() -> Status {
+    const fs::path cache = fs::canonical(TRY(hub::cache_folder()));
+    for (const fs::path part : gguf_parts(first_part.string())) {
+      // A link that leads out of the model's own blobs leads to a file that is not ours to delete.
+      const fs::path blob = fs::canonical(part);
+      if (blob.parent_path().filename() == "blobs" && blob.parent_path().parent_path().parent_path() == cache) fs::remove(blob);
+      fs::remove(part);
+    }
+    return {};
   });
 }
 

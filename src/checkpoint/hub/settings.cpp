@@ -86,10 +86,11 @@ bool offline() {
                              [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; });
 }
 
-Result<NetworkSettings> network_settings() {
+Result<NetworkSettings> network_settings(std::stop_token stop) {
   NetworkSettings settings{.endpoint = variable({"HF_ENDPOINT"}),
                            .certificate_file = certificate_file(),
-                           .certificate_folder = variable({"SSL_CERT_DIR"})};
+                           .certificate_folder = variable({"SSL_CERT_DIR"}),
+ .stop = std::move(stop)};
   std::string& endpoint = settings.endpoint;
   if (endpoint.empty()) endpoint = "https://huggingface.co";
   endpoint.erase(endpoint.find_last_not_of('/') + 1);
@@ -105,6 +106,10 @@ Result<NetworkSettings> network_settings() {
   }
   TRY(read_token(settings));
   return settings;
+}
+
+Status check_wanted(const std::stop_token& stop) {
+  return stop.stop_requested() ? fail(ErrorKind::system, "the download was cancelled") : Status();
 }
 
 }  // namespace lanefold::hub

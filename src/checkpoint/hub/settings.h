@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <stop_token>
 #include <string>
 
 #include "base/result.h"
@@ -19,8 +20,12 @@ struct NetworkSettings {
   std::string certificate_file;    // empty for libcurl's own
   std::string certificate_folder;  // likewise
   int stall_seconds = 60;          // how long a silent connection is waited for
+  std::stop_token stop;            // ends a transfer within a second, even a silent one
 };
 
-Result<NetworkSettings> network_settings();
+Result<NetworkSettings> network_settings(std::stop_token stop = {});
+
+/// Fails once `stop` is asked for.
+Status check_wanted(const std::stop_token& stop);
 
 }  // namespace lanefold::hub

@@ -35,6 +35,19 @@ unsigned types_in(const Json& schema) {
   return types == 0 ? kAnyType : types;
 }
 
+std::set<std::string, std::less<>> words_in(const Json& schema) {
+  std::set<std::string, std::less<>> words;
+  for (const char* keyword : {"enum", "const"}) {
+    for (const Json& value : member_of(schema, keyword)) {
+      if (value.is_string()) words.insert(value.get<std::string>());
+    }
+  }
+  for (const char* choice : {"anyOf", "oneOf"}) {
+    for (const Json& option : member_of(schema, choice)) words.merge(words_in(option));
+  }
+  return words;
+}
+
 /// Templates that print values with Jinja's `string` filter have taught their models Python's words.
 std::string_view in_json_words(std::string_view text) {
   if (text == "True") return "true";
@@ -49,26 +62,32 @@ Tools::Tools(const Json& descriptions) {
     const Json& function = member_of(description, "function");
     const Json& name = member_of(function, "name");
     if (!name.is_string()) continue;
-    ByName<unsigned>& parameters = tools_[name.get<std::string>()];
+    ByName<Parameter>& parameters = tools_[name.get<std::string>()];
     for (const auto& property : member_of(member_of(function, "parameters"), "properties").items()) {
-      parameters[property.key()] = types_in(property.value());
+      parameters[property.key()] = {types_in(property.value()), words_in(property.value())};
     }
   }
 }
 
-unsigned Tools::types_of(std::string_view tool, std::string_view parameter) const {
+const Tools::Parameter& Tools::parameter_of(std::string_view tool, std::string_view name) const {
+  static const Parameter kUnknown{kAnyType};
   const auto parameters = tools_.find(tool);
-  if (parameters == tools_.end()) return kAnyType;
-  const auto types = parameters->second.find(parameter);
-  return types == parameters->second.end() ? kAnyType : types->second;
+  if (parameters == tools_.end()) return kUnknown;
+  const auto parameter = parameters->second.find(name);
+  return parameter == parameters->second.end() ? kUnknown : parameter->second;
 }
 
-bool Tools::takes_only_text(std::string_view tool, std::string_view parameter) const {
-  return types_of(tool, parameter) == kTextType;
+bool Tools::takes_any_text(std::string_view tool, std::string_view parameter) const {
+  const auto& [types, words] = parameter_of(tool, parameter);
+  return types == kTextType && words.empty();
 }
 
 std::string Tools::to_json(std::string_view tool, std::string_view parameter, std::string_view text) const {
-  const unsigned types = types_of(tool, parameter);
+  const auto& [types, words] = parameter_of(tool, parameter);
+  // XGrammar lets blank space stand around a word, and the value must still be that word.
+  for (const std::string_view word : {text, reply::without_blanks_around(text)}) {
+    if (words.contains(word)) return '"' + json_escaped(word) + '"';
+  }
   const std::string_view spelling = in_json_words(reply::without_blanks_around(text));
   const Result<Json> value = parse_json(spelling);
   const bool fits = value && !value->is_string() && (types & type_bit(value->type_name())) != 0;

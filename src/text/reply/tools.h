@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -20,7 +21,8 @@ class Tools {
   bool empty() const { return tools_.empty(); }
   bool has(std::string_view tool) const { return tools_.contains(tool); }
 
-  bool takes_only_text(std::string_view tool, std::string_view parameter) const;
+  /// Whether whatever is written is the value, so that it can be passed on as it comes.
+  bool takes_any_text(std::string_view tool, std::string_view parameter) const;
   /// The JSON for a value that was written as bare text.
   std::string to_json(std::string_view tool, std::string_view parameter, std::string_view text) const;
 
@@ -28,9 +30,14 @@ class Tools {
   template <class Value>
   using ByName = std::map<std::string, Value, std::less<>>;
 
-  unsigned types_of(std::string_view tool, std::string_view parameter) const;
+  struct Parameter {
+    unsigned types;                            // a bit for each JSON type that it takes
+    std::set<std::string, std::less<>> words;  // the strings of its `enum` or `const`
+  };
 
-  ByName<ByName<unsigned>> tools_;  // each parameter has a bit for each JSON type that it takes
+  const Parameter& parameter_of(std::string_view tool, std::string_view name) const;
+
+  ByName<ByName<Parameter>> tools_;
 };
 
 /// `text` as it stands between the quotes of a JSON string. It may be cut anywhere.

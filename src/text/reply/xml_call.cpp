@@ -8,6 +8,10 @@
 namespace lanefold::reply {
 namespace {
 
+// A value that lacks its last line end still ends where these show that the tag is not merely mentioned.
+constexpr std::string_view kBeforeParameter = "</parameter>\n<parameter=";
+constexpr std::string_view kBeforeEnd = "</parameter>\n</function>";
+
 class XmlCall final : public Reader {
  public:
   XmlCall(CallSyntax syntax, const Tools& tools, PieceWriter& out)
@@ -21,7 +25,7 @@ class XmlCall final : public Reader {
         return qwen_ ? Markers{"<parameter=", "</function>", "</tool_call>"} : Markers{"<arg_key>", "</tool_call>"};
       case Place::key: return qwen_ ? Markers{} : Markers{"</arg_key>"};
       case Place::before_value: return {qwen_ ? "\n</parameter>" : "<arg_value>"};
-      case Place::value: return {value_end_};
+      case Place::value: return value_end_.starts_with('\n') ? Markers{value_end_, kBeforeParameter, kBeforeEnd} : Markers{value_end_};
       case Place::after: return {"</tool_call>"};
     }
     __builtin_unreachable();
@@ -67,7 +71,9 @@ class XmlCall final : public Reader {
       name_ += symbol;
       return Verdict::taken;
     }
-    if (name_.empty() || (qwen_ ? symbol != ">" : symbol != "\n" && symbol != "<")) return Verdict::not_mine;
+    // A space follows a word of prose too, as in "the <tool_call> tag is".
+    const bool ends_glm_name = symbol == "\n" || symbol == "<" || (is_blank(symbol) && tools_.has(name_));
+    if (name_.empty() || (qwen_ ? symbol != ">" : !ends_glm_name)) return Verdict::not_mine;
     out_.call(name_);
     out_.arguments("{");
     place_ = Place::between;
@@ -89,7 +95,7 @@ class XmlCall final : public Reader {
     }
     key_ = without_blanks_around(text_);
     text_.clear();
-    is_text_ = tools_.takes_only_text(name_, key_);
+    is_text_ = tools_.takes_any_text(name_, key_);
     out_.arguments(formatted(R"({}"{}": {})", members_++ > 0 ? ", " : "", json_escaped(key_), is_text_ ? "\"" : ""));
     return go_to(Place::before_value);
   }
@@ -107,9 +113,10 @@ class XmlCall final : public Reader {
   }
 
   Verdict take_value(std::string_view symbol) {
-    if (symbol == value_end_) {
+    if (symbol == value_end_ || symbol == kBeforeParameter || symbol == kBeforeEnd) {
       out_.arguments(is_text_ ? "\"" : tools_.to_json(name_, key_, std::exchange(text_, {})));
-      return go_to(Place::between);
+      place_ = Place::between;
+      return symbol == value_end_ ? Verdict::taken : take_between(symbol.substr(symbol.rfind('<')));
     }
     if (is_text_) {
       out_.arguments(json_escaped(symbol));

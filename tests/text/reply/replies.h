@@ -16,7 +16,7 @@ constexpr auto kReplyWords = std::to_array<std::string_view>({
     // clang-format off
     "<think>", "</think>", "[THINK]", "[/THINK]", "<|channel>thought", "<channel|>", "<tool_call>", "</tool_call>",
     "<tool_call>{\"name\": \"edit\", ", "{\"name\": \"edit\"", "\"arguments\": {", "\"parameters\": ", "<|python_tag|>",
-    "<tool_call><function=edit>", "<parameter=text>", "<parameter=line>", "</parameter>", "</function>",
+    "<tool_call><function=edit>", "<parameter=text>", "<parameter=line>", "</parameter>", "\n</function>",
     "<tool_call>edit", "<arg_key>text</arg_key>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>",
     "[TOOL_CALLS]", "[TOOL_CALLS]edit[ARGS]", "[ARGS]", "[CALL_ID]", "<|tool_call>", "<|tool_call>call:edit{", "<|\"|>",
     "<tool_call|>", "<|channel|>analysis", "<|channel|>final", " to=functions.edit<|message|>", "<|message|>", "<|end|>",
@@ -27,7 +27,8 @@ constexpr auto kReplyWords = std::to_array<std::string_view>({
 inline ReplyOptions with_tools(CallSyntax syntax) {
   static const Tools kTools(*parse_json(R"([{"function": {"name": "now"}}, {"function": {"name": "edit", "parameters": {
       "properties": {"text": {"type": "string"}, "line": {"type": "integer"}, "dry": {"type": "boolean"},
-                     "tag": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "more": {"type": "array"}}}}}])"));
+                     "tag": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "more": {"type": "array"},
+                     "mode": {"enum": ["add", " add "]}}}}}])"));
   return {.format = reply_format(syntax), .tools = kTools};
 }
 

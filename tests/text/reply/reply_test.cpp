@@ -94,6 +94,10 @@ TEST(Calls, QwenXml) {
           {"<tool_call><function=edit><parameter=text>\na</parameter>b\n</parameter><parameter=line>x</parameter></"
            "function>",
            R"(call(edit) arguments({"text": "a</parameter>b", "line": "x"}))"},
+          {"<tool_call><function=edit><parameter=text>\na</parameter>\n<parameter=line>\n1</parameter>\n</function>",
+           R"(call(edit) arguments({"text": "a", "line": 1}))"},
+          {"<tool_call><function=edit><parameter=mode>\tadd </parameter><parameter=mode> add</parameter></function>",
+           R"(call(edit) arguments({"mode": "add", "mode": " add"}))"},
           {"<tool_call><function=edit><parameter=more>\n[1, 2", R"(call(edit) arguments({"more": [1, 2))"},
           {"<tool_call><function=a b>", "answer(<tool_call><function=a b>)"}});
 }
@@ -103,7 +107,8 @@ TEST(Calls, Glm) {
          {{"<tool_call>edit\n<arg_key>text</arg_key>\n<arg_value>\tpass\n</arg_value>\n<arg_key>more</arg_key>\n"
            "<arg_value>[1, {\"a\": 2}]</arg_value>\n</tool_call><tool_call>now</tool_call>",
            R"(call(edit) arguments({"text": "\tpass\n", "more": [1, {"a": 2}]}) call(now) arguments({}))"},
-          {"a <tool_call> tag is", "answer(a <tool_call> tag is)"}});
+          {"<tool_call>now\t</tool_call>", "call(now) arguments({})"},
+{"a <tool_call> tag is", "answer(a <tool_call> tag is)"}});
 }
 
 TEST(Calls, Llama) {
