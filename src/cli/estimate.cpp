@@ -12,7 +12,7 @@
 namespace lanefold {
 namespace {
 
-Table itemise(const Binding& binding) {
+Table itemise(const Blueprint& binding) {
   const MemoryPlan& memory = binding.memory;
   const Device& device = binding.target.device;
   Table table;
@@ -33,6 +33,7 @@ Table itemise(const Binding& binding) {
   if (memory.recurrent > 0) add("recurrent state", memory.recurrent, "in " + slots);
   add("activations", memory.pinned + memory.arena, "for steps of up to " + counted(binding.limits.rows, "token"));
   add("scratch", memory.scratch + memory.workspace, "the kernels' and the back end's");
+  if (memory.drafter > 0) add("drafter", memory.drafter, "the whole plan of " + binding.draft.choice.name());
   add("total", memory.total(), "all that loading allocates");
   if (const uint64_t reserve = driver_reserve(device); reserve > 0) {
     add("driver", reserve, "allowed for its context and the kernels' code, beside the total");

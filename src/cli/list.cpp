@@ -21,7 +21,7 @@ Result<Target> target_to_judge_by(DeviceFlags device) {
   return cpu;
 }
 
-std::string verdict_in_a_word(const server::Verdict& verdict) {
+std::string verdict_in_a_word(const server::LoadVerdict& verdict) {
   if (!verdict.complete) return "incomplete";
   if (!verdict.runnable) return "unsupported";
   return verdict.loads() ? "ready" : "too large";

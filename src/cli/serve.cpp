@@ -48,7 +48,8 @@ Result<std::optional<server::GivenModel>> open_given_model(const ServerFlags& fl
   const std::optional<std::filesystem::path> path = TRY(flags.weights.path());
   const std::string name = flags.alias.value_or(served_name(flags.weights.name()));
   Model model = TRY(flags.weights.open(path));
-  return server::GivenModel{server::found_at(path.value_or(""), name, server::Origin::given), std::move(model), std::move(chat_template)};
+  return server::GivenModel{server::found_at(path.value_or(""), name, server::Origin::given), std::move(model),
+                            std::move(chat_template)};
 }
 
 void report_loading(const server::PlannedModel& planned) {
@@ -72,7 +73,8 @@ void drain(server::ModelPool& pool, std::chrono::seconds patience) {
 }
 
 /// The listener is taken over, so that it ends before the service that it calls.
-Status serve_until_stopped(server::Service& service, std::unique_ptr<server::HttpServer>&& listener, const ServerFlags& flags) {
+Status serve_until_stopped(server::Service& service, std::unique_ptr<server::HttpServer>&& listener,
+                           const ServerFlags& flags) {
   std::atomic<bool> deaf = false;
   const std::unique_ptr<server::HttpServer> http = std::move(listener);
   const std::optional<server::FoundModel> given = service.catalog.given();
@@ -89,8 +91,11 @@ Status serve_until_stopped(server::Service& service, std::unique_ptr<server::Htt
 
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, ask_to_stop);
   const std::string host = flags.http_settings().host;
-  if (!given) log_status(formatted("no model is loaded yet on {}; choose one in a browser, or name one in a request", describe(service.catalog.settings().target.device)));
-  log_status(formatted("listening on http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]", http->port()));
+  if (!given)
+    log_status(formatted("no model is loaded yet on {}; choose one in a browser, or name one in a request",
+                         describe(service.catalog.settings().target.device)));
+  log_status(formatted("listening on http://{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]",
+                       http->port()));
   while (sem_wait(&stop_signals) != 0) continue;
   drain(service.pool, std::chrono::seconds(flags.drain_seconds));
   return deaf ? fail(ErrorKind::system, "the server can accept no more connections") : Status();
@@ -107,21 +112,23 @@ Status serve_command(CommandLine& line) {
   server::Gate gate = TRY(flags.gate());
   const server::HttpSettings address = flags.http_settings();
   if (!gate.on_loopback && gate.keys.empty()) {
-    log_warning(formatted("whoever can reach {} may use this server, and download and delete models; ask for a key with --api-key", address.host));
+    log_warning(formatted(
+        "whoever can reach {} may use this server, and download and delete models; ask for a key with --api-key",
+        address.host));
   }
   std::vector<std::filesystem::path> folders = TRY(flags.folders.resolve());
   std::vector<Device> devices = TRY(report_devices({}));
   allow_more_connections();
   std::unique_ptr<server::HttpServer> listener = TRY(server::HttpServer::bind(address));
   std::optional<server::GivenModel> given = TRY(open_given_model(flags));
-  server::Service service{
-      .catalog = server::Catalog(settings, std::move(folders), std::move(given)),
-      .pool = server::ModelPool({settings.target.device.memory_limit_bytes, flags.queue_limit, report_loading, report_unloading}),
-      .gate = std::move(gate),
-      .devices = std::move(devices),
-      .version = LANEFOLD_VERSION,
-      .ping_interval = std::chrono::seconds(flags.ping_seconds),
-      .log = log_status};
+  server::Service service{.catalog = server::Catalog(settings, std::move(folders), std::move(given)),
+                          .pool = server::ModelPool({settings.target.device.memory_limit_bytes, flags.queue_limit,
+                                                     report_loading, report_unloading}),
+                          .gate = std::move(gate),
+                          .devices = std::move(devices),
+                          .version = LANEFOLD_VERSION,
+                          .ping_interval = std::chrono::seconds(flags.ping_seconds),
+                          .log = log_status};
   return serve_until_stopped(service, std::move(listener), flags);
 }
 

@@ -92,6 +92,7 @@ Workload served_workload() {
   Workload workload = kAnyRequest;
   workload.sequences = kServedSequences;
   workload.shares_pool = true;
+  workload.draft.kind = DrafterKind::automatic;
   return workload;
 }
 
@@ -180,7 +181,8 @@ Status ServerFlags::parse(CommandLine& line) {
   if (hub_id_) weights.fall_back_on(*hub_id_);
   if (const char* model = std::getenv("LLAMA_ARG_MODEL")) weights.fall_back_on(model);
   TRY(weights.check(line, estimate_memory));
-  if (weights.name().empty() && (alias || template_file_)) return line.misuse("--alias and --chat-template-file apply only to a MODEL");
+  if (weights.name().empty() && (alias || template_file_))
+    return line.misuse("--alias and --chat-template-file apply only to a MODEL");
   if (generation.json && !estimate_memory) return line.misuse("--json applies only to --estimate-memory");
 
   report_other_variables();
@@ -206,6 +208,12 @@ Result<std::shared_ptr<const Json>> ServerFlags::template_variables() const {
 Result<server::ModelSettings> ServerFlags::model_settings() const {
   server::ModelSettings settings{.workload = served_workload(), .template_variables = TRY(template_variables())};
   settings.target = TRY(generation.device.resolve());
+  settings.workload.draft = TRY(generation.draft.resolve());
+  const DrafterKind drafter = settings.workload.draft.kind;
+  if (weights.name().empty() && (drafter == DrafterKind::mtp || drafter == DrafterKind::model)) {
+    return fail(ErrorKind::bad_input, "--draft {} can suit only one model; give that MODEL, or use --draft auto",
+                settings.workload.draft.name());
+  }
   settings.workload.context = generation.context;
   settings.workload.sequences = parallel_;
   settings.workload.keeps_prefix = !no_cache_;

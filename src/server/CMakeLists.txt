@@ -33,7 +33,7 @@ lanefold_library(catalog
 
 lanefold_library(server
   SOURCES activity_routes.cpp catalog_routes.cpp gate.cpp generation_routes.cpp page_routes.cpp service.cpp
-    status_routes.cpp text_routes.cpp
+    speculation_routes.cpp status_routes.cpp text_routes.cpp
   PUBLIC lanefold_catalog lanefold_device_json lanefold_page)
 
 # Their work is small beside a step's, and JSON and HTTP are slow to optimise.

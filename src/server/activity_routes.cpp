@@ -31,7 +31,9 @@ Outcome<HttpResponse> show_kernels(const Call& call) {
   Json data = Json::array();
   if (!loaded) return json_response({{"data", data}});
   for (const auto& [op, port, fewest, most] : loaded->model.ports) {
-    data.push_back({{"op", op}, {"port", port}, {"rows", fewest == most ? std::to_string(most) : formatted("{}-{}", fewest, most)}});
+    data.push_back({{"op", op},
+                    {"port", port},
+                    {"rows", fewest == most ? std::to_string(most) : formatted("{}-{}", fewest, most)}});
   }
   return json_response({{"data", std::move(data)}});
 }

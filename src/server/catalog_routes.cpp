@@ -92,7 +92,8 @@ Outcome<HttpResponse> plan_listed(const Call& call) {
 Outcome<HttpResponse> load_listed(const Call& call) {
   const std::optional<int> context = call.body.integer("context", 1, kLongestContext);
   const FoundModel found = TRY_OUTCOME(read_listed_model(call));
-  const ModelPool::Lease lease = TRY_OUTCOME(call.service.pool.lease(call.service.recipe_for(found, context), call.request.client_has_left));
+  const ModelPool::Lease lease =
+      TRY_OUTCOME(call.service.pool.lease(call.service.recipe_for(found, context), call.request.client_has_left));
   return json_response(
       {{"id", found.id}, {"context", lease->model.limits.context}, {"memory_bytes", lease->model.memory_bytes}});
 }

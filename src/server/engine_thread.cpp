@@ -84,6 +84,7 @@ void EngineThread::stop() {
 void EngineThread::run(const std::function<Result<Runner>()>& load) {
   Result<Runner> runner = without_exceptions(load);
   std::unique_lock lock(mutex_);
+  if (runner) totals_.verdict = runner->verdict();
   loaded_ = runner ? Status() : Failure(runner.error());
   changed_.notify_all();
   while (runner) {
@@ -109,6 +110,7 @@ Status EngineThread::turn(Runner& runner, std::unique_lock<std::mutex>& lock) {
   lock.lock();
   totals_.used_pages = runner.used_pages();
   totals_.used_slots = runner.used_slots();
+  totals_.verdict = runner.verdict();
   if (TRY(progress).rows > 0) deliver(*progress, began);
   return {};
 }
@@ -166,6 +168,8 @@ void EngineThread::update(Slot& slot, const Account& account) {
   const Account before = std::exchange(slot.account, account);
   totals_.reused_tokens += account.reused_tokens - before.reused_tokens;
   totals_.drawn_tokens += account.drawn_tokens - before.drawn_tokens;
+  totals_.drafted_tokens += account.drafted_tokens - before.drafted_tokens;
+  totals_.accepted_tokens += account.accepted_tokens - before.accepted_tokens;
   totals_.preemptions += account.preemptions - before.preemptions;
 }
 

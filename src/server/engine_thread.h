@@ -45,8 +45,11 @@ struct Activity {
   uint64_t prompt_rows = 0;
   uint64_t reused_tokens = 0;
   uint64_t drawn_tokens = 0;
-  double prefill_seconds = 0;  // in steps that read a prompt
-  double decode_seconds = 0;   // in all others
+  uint64_t drafted_tokens = 0;
+  uint64_t accepted_tokens = 0;
+  double prefill_seconds = 0;      // in steps that read a prompt
+  double decode_seconds = 0;       // in all others
+  std::optional<Verdict> verdict;  // on the drafter, if there is one
 };
 
 /// The one thread that loads and steps a Runner. It sleeps while there is nothing to do, and never waits for a client.

@@ -29,6 +29,11 @@ std::string advice_for(const Binding& largest) {
 
 }  // namespace
 
+std::optional<std::string> drafter_of(const Blueprint& blueprint) {
+  const DraftChoice& choice = blueprint.draft.choice;
+  return choice.kind == DrafterKind::off ? std::nullopt : std::optional(choice.name());
+}
+
 Result<Estimate> estimate(const Model& model, const Target& target, const Workload& workload) {
   Estimate result{std::string(model.family()), TRY(bind_workload(model, target, workload))};
   Workload least = workload;
@@ -49,6 +54,7 @@ Json json_of(const Estimate& estimate) {
   const MemoryPlan& memory = binding.memory;
   const Device& device = binding.target.device;
   const uint64_t reserve = driver_reserve(device);
+  const std::optional<std::string> drafter = drafter_of(estimate.binding);
   return {{"family", estimate.family},
           {"device", device.id},
           {"context", binding.limits.context},
@@ -61,6 +67,8 @@ Json json_of(const Estimate& estimate) {
           {"recurrent_bytes", memory.recurrent},
           {"activations_bytes", memory.pinned + memory.arena},
           {"scratch_bytes", memory.scratch + memory.workspace},
+          {"drafter", drafter ? Json(*drafter) : Json()},
+          {"drafter_bytes", memory.drafter},
           {"total_bytes", memory.total()},
           {"driver_reserve_bytes", reserve > 0 ? Json(reserve) : Json()},
           {"budget_bytes", device.memory_limit_bytes},

@@ -14,10 +14,13 @@ constexpr int kLongestContext = 1 << 24;
 
 struct Estimate {
   std::string family;
-  Binding binding;
+  Blueprint binding;
   std::optional<int> max_context;  // empty if none fits
   std::string advice;              // empty if the binding fits
 };
+
+/// Its name, if there is one.
+std::optional<std::string> drafter_of(const Blueprint& blueprint);
 
 Result<Estimate> estimate(const Model& model, const Target& target, const Workload& workload);
 Status check_fits(const Estimate& estimate);

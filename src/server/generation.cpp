@@ -74,8 +74,8 @@ Status Generation::add_prompt(const std::vector<TokenId>& prompt, std::vector<Re
   const int context = model_.limits.context;
   if (std::ssize(prompt) > context) {
     // Anthropic's agents shorten their conversation when they see the first of these words.
-    return fail(ErrorKind::context_length, "the prompt is too long: {} tokens > {} maximum; shorten it{}", prompt.size(),
-                context, context < model_.max_context ? ", or start the server with a larger -c" : "");
+    return fail(ErrorKind::context_length, "the prompt is too long: {} tokens > {} maximum; shorten it{}",
+                prompt.size(), context, context < model_.max_context ? ", or start the server with a larger -c" : "");
   }
   TRY(check_prompt(prompt, context));
   if (static_cast<int64_t>((transcript_.account.prompt_tokens + prompt.size()) * job.choices) > kMostJobTokens) {
@@ -200,6 +200,8 @@ void Generation::write(int index, const std::vector<Piece>& pieces, Listener& li
 void Generation::end(const Report& report, Finish finish, Listener& listener) {
   const int index = report.request;
   transcript_.account.preemptions += report.account.preemptions;
+  transcript_.account.drafted_tokens += report.account.drafted_tokens;
+  transcript_.account.accepted_tokens += report.account.accepted_tokens;
   ticket_->cancel(index);
   Completion& completion = transcript_.completions[index];
   Reading& reading = readings_[index];

@@ -10,10 +10,12 @@ namespace {
 
 std::string describe_account(const Transcript& transcript) {
   const JobAccount& account = transcript.account;
-  std::string line = formatted("{} on {}, {} prompt tokens ({} reused), {} generated", transcript.model, account.device, account.prompt_tokens,
-                               account.reused_tokens, account.generated_tokens);
+  std::string line = formatted("{} on {}, {} prompt tokens ({} reused), {} generated", transcript.model, account.device,
+                               account.prompt_tokens, account.reused_tokens, account.generated_tokens);
   if (account.first_token_seconds) line += formatted(", first after {:.3f} s", *account.first_token_seconds);
   if (const std::optional<double> speed = account.decode_speed()) line += formatted(", then {:.1f} tok/s", *speed);
+  if (account.drafted_tokens > 0)
+    line += formatted(", {} of {} guesses accepted", account.accepted_tokens, account.drafted_tokens);
   line += account.seed ? formatted(", seed {}", *account.seed) : ", greedy";
   const char* separator = "; no effect: ";
   for (const std::string& field : transcript.job.ignored_fields) line += std::exchange(separator, ", ") + field;
@@ -25,8 +27,7 @@ std::string describe_account(const Transcript& transcript) {
 /// One generation and its client.
 class Exchange {
  public:
-  Exchange(const Call& call, const Protocol& protocol, ModelPool::Lease loaded,
- std::shared_ptr<Generation> generation)
+  Exchange(const Call& call, const Protocol& protocol, ModelPool::Lease loaded, std::shared_ptr<Generation> generation)
       : service_(call.service),
         path_(call.route.path),
         client_has_left_(call.request.client_has_left),

@@ -39,9 +39,12 @@ std::vector<BoundPort> ports_in(const Binding& binding) {
       if (other.section == schedule.section && other.bucket.rows < most) fewest = other.bucket.rows + 1;
     }
     for (const Stage& stage : schedule.stages) {
-      const auto is_it = [&](const BoundPort& each) { return each.op == stage.port->op && each.port == stage.port->name; };
+      const auto is_it = [&](const BoundPort& each) {
+        return each.op == stage.port->op && each.port == stage.port->name;
+      };
       const auto known = std::ranges::find_if(ports, is_it);
-      BoundPort& port = known != ports.end() ? *known : ports.emplace_back(BoundPort{stage.port->op, stage.port->name, fewest});
+      BoundPort& port =
+          known != ports.end() ? *known : ports.emplace_back(BoundPort{stage.port->op, stage.port->name, fewest});
       port.fewest_rows = std::min(port.fewest_rows, fewest);
       port.most_rows = std::max(port.most_rows, most);
     }
@@ -53,7 +56,8 @@ std::vector<BoundPort> ports_in(const Binding& binding) {
 
 Result<PlannedModel> plan_model(const Model& model, const std::optional<std::filesystem::path>& path, std::string name,
                                 const ModelSettings& settings) {
-  Binding binding = TRY(bind_workload(model, settings.target, settings.workload));
+  TRY(check_same_vocabulary(path, settings.workload.draft.model_path));
+  Blueprint binding = TRY(bind_workload(model, settings.target, settings.workload));
   if (!fits(binding)) TRY(check_fits(TRY(estimate(model, settings.target, settings.workload))));
   ServedModel served{.name = std::move(name),
                      .family = std::string(model.family()),
@@ -61,7 +65,8 @@ Result<PlannedModel> plan_model(const Model& model, const std::optional<std::fil
                      .limits = binding.limits,
                      .memory_bytes = binding.memory.total(),
                      .max_context = model.max_context(),
-.ports = ports_in(binding)};
+                     .drafter = drafter_of(binding),
+                     .ports = ports_in(binding)};
   GenerationConfig config;
   if (path) {
     config = TRY(read_generation_config(*path));
@@ -79,7 +84,8 @@ Result<PlannedModel> plan_model(const Model& model, const std::optional<std::fil
 
 LoadedModel::LoadedModel(PlannedModel planned, int queue_limit)
     : model(std::move(planned.model)),
-      engine([binding = std::make_shared<Binding>(std::move(planned.binding))] { return Runner::load(std::move(*binding)); },
+      engine([binding = std::make_shared<Blueprint>(
+                  std::move(planned.binding))] { return Runner::load(std::move(*binding)); },
              model.limits.sequences, queue_limit) {}
 
 }  // namespace lanefold::server

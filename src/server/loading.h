@@ -26,7 +26,7 @@ struct ModelSettings {
 /// No weight has been read.
 struct PlannedModel {
   ServedModel model;
-  Binding binding;
+  Blueprint binding;
 };
 
 /// Refuses a model that does not fit. A shape with random weights has no `path`.

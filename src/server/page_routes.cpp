@@ -26,7 +26,8 @@ constexpr auto kMediaTypes = std::to_array<MediaType>({{".html", "text/html; cha
 
 Outcome<HttpResponse> respond_with_file(std::string_view name) {
   const auto file = std::ranges::find(page_files(), name, &PageFile::name);
-  const auto* type = std::ranges::find_if(kMediaTypes, [&](const MediaType& each) { return name.ends_with(each.extension); });
+  const auto* type =
+      std::ranges::find_if(kMediaTypes, [&](const MediaType& each) { return name.ends_with(each.extension); });
   if (file == page_files().end() || type == kMediaTypes.end()) {
     return refuse(404, "unknown_file", formatted("the page has no file {:.200}", name));
   }

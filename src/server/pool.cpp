@@ -61,8 +61,9 @@ ModelPool::Lease ModelPool::lease_loaded(const std::string& id) {
 Outcome<ModelPool::Lease> ModelPool::lease(const Recipe& recipe, const HasLeft& has_left) {
   Lock lock(mutex_);
   if (std::ssize(line_) > settings_.queue_limit) {
-    return refuse(429, "queue_full",
-                  formatted("{} requests wait for a model to load; try again later, or raise --max-queue", line_.size()));
+    return refuse(
+        429, "queue_full",
+        formatted("{} requests wait for a model to load; try again later, or raise --max-queue", line_.size()));
   }
   const Turn turn(*this);
   const auto open_resident = [&] { return find_open(recipe.id, recipe.context, turn.number()); };
@@ -166,7 +167,8 @@ void ModelPool::close_for_room(const std::string& id, uint64_t bytes) {
   const auto claim_to_stay = [&](const Resident& resident) {
     return std::tuple(resident.recipe.id != id, resident.leases > 0, !resident.closed_from, resident.last_used);
   };
-  residents_.sort([&](const Resident& first, const Resident& second) { return claim_to_stay(first) < claim_to_stay(second); });
+  residents_.sort(
+      [&](const Resident& first, const Resident& second) { return claim_to_stay(first) < claim_to_stay(second); });
   for (const Resident& resident : residents_) bytes += resident.loaded->model.memory_bytes;
   for (Resident& resident : residents_) {
     const bool goes = resident.recipe.id == id || bytes > settings_.budget_bytes;
@@ -183,7 +185,8 @@ Outcome<std::vector<ModelPool::Recipe>> ModelPool::make_room(Lock& lock, const s
     return std::ranges::none_of(residents_, [](const Resident& each) { return each.closed_from && each.leases > 0; });
   }));
   std::list<Resident> closed;
-  closed.splice(closed.end(), residents_, residents_.begin(), std::ranges::find_if(residents_, [](const Resident& each) { return !each.closed_from; }));
+  closed.splice(closed.end(), residents_, residents_.begin(),
+                std::ranges::find_if(residents_, [](const Resident& each) { return !each.closed_from; }));
   std::vector<Recipe> gone;
   TRY(unlocked(lock, [&]() -> Status {
     for (; !closed.empty(); closed.pop_front()) {

@@ -22,7 +22,8 @@ Outcome<Pull> Pulls::start(const std::string& model) {
   const auto is_running = [](const Download& download) { return download.pull.state == Pull::State::running; };
   if (const Download* earlier = find(model); earlier != nullptr && is_running(*earlier)) return earlier->pull;
   if (std::ranges::count_if(downloads_, is_running) == kMostRunningPulls) {
-    return refuse(429, "too_many_pulls", formatted("{} pulls are running; wait for one, or cancel it", kMostRunningPulls));
+    return refuse(429, "too_many_pulls",
+                  formatted("{} pulls are running; wait for one, or cancel it", kMostRunningPulls));
   }
   downloads_.remove_if([&](const Download& download) { return download.pull.id == model; });
   if (downloads_.size() == kMostListedPulls) downloads_.erase(std::ranges::find_if_not(downloads_, is_running));

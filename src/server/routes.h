@@ -41,6 +41,9 @@ Outcome<HttpResponse> show_kernels(const Call& call);
 /// An object of the `device` in use, and all the machine's `devices`.
 Json describe_devices(const Service& service);
 
+// speculation_routes.cpp
+Outcome<HttpResponse> show_draft_policy(const Call& call);
+
 // page_routes.cpp
 Outcome<HttpResponse> show_page(const Call& call);
 Outcome<HttpResponse> show_page_file(const Call& call);

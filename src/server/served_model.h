@@ -45,6 +45,7 @@ struct ServedModel {
   Limits limits;
   uint64_t memory_bytes = 0;
   int max_context = 0;
+  std::optional<std::string> drafter;
   std::vector<BoundPort> ports;
   Defaults defaults;
   std::optional<Tokenizer> tokenizer;  // a shape with random weights has none

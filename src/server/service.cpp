@@ -46,6 +46,7 @@ constexpr std::array kRoutes{
     Route{"POST", "/v1/catalog/pulls/cancel", cancel_pull, Dialect::openai},
     Route{"GET", "/v1/internal/activity", show_activity, Dialect::openai},
     Route{"GET", "/v1/internal/kernels", show_kernels, Dialect::openai},
+    Route{"GET", "/v1/internal/mtp-policy", show_draft_policy, Dialect::openai},
 
     Route{.method = "GET", .path = "/", .handle = show_page, .needs_key = false},
     Route{.method = "GET", .path = "/ui/*", .handle = show_page_file, .needs_key = false},
@@ -53,7 +54,8 @@ constexpr std::array kRoutes{
 
 const Route* find_route(std::string_view path) {
   const auto* route = std::ranges::find_if(kRoutes, [&](const Route& candidate) {
-    return candidate.path.ends_with('*') ? path.starts_with(candidate.path.substr(0, candidate.path.size() - 1)) : path == candidate.path;
+    return candidate.path.ends_with('*') ? path.starts_with(candidate.path.substr(0, candidate.path.size() - 1))
+                                         : path == candidate.path;
   });
   return route == kRoutes.end() ? nullptr : route;
 }
@@ -109,7 +111,8 @@ HttpResponse problem_response(const Problem& problem, const Route* route) {
 }  // namespace
 
 Refusal not_in_catalog(std::string_view name) {
-  return refuse(404, "model_not_found", formatted("the model '{:.200}' is not on this server; /v1/catalog lists those that are", name));
+  return refuse(404, "model_not_found",
+                formatted("the model '{:.200}' is not on this server; /v1/catalog lists those that are", name));
 }
 
 std::string Call::rest_of_path() const { return request.path.substr(route.path.size() - 1); }
@@ -123,7 +126,8 @@ Outcome<ModelPool::Lease> Call::model() const {
   if (!found) found = service.catalog.given();
   if (!found && name.empty()) {
     const ModelPool::Contents pool = service.pool.contents();
-    if (pool.models.empty()) return fail(ErrorKind::bad_input, "model is missing, and none is loaded; name one from /v1/models");
+    if (pool.models.empty())
+      return fail(ErrorKind::bad_input, "model is missing, and none is loaded; name one from /v1/models");
     found = service.catalog.find(pool.models.front()->model.name);
   }
   if (!found) return not_in_catalog(name);
@@ -137,7 +141,8 @@ Outcome<std::shared_ptr<const LoadedModel>> Call::loaded_model() const {
   const std::optional<FoundModel> given = service.catalog.given();
   if (std::shared_ptr<const LoadedModel> loaded = pool.find(name.empty() && given ? given->id : name)) return loaded;
   if (name.empty()) return pool.models.empty() ? nullptr : pool.models.front();
-  return refuse(404, "model_not_loaded", formatted("the model '{:.200}' is not loaded; /v1/catalog/load loads one", name));
+  return refuse(404, "model_not_loaded",
+                formatted("the model '{:.200}' is not loaded; /v1/catalog/load loads one", name));
 }
 
 ModelPool::Recipe Service::recipe_for(const FoundModel& found, std::optional<int> context) const {
@@ -151,7 +156,8 @@ HttpResponse Service::answer(const HttpRequest& request) {
   if (!outcome && !is_polled(request.path)) {
     // The message of a client's mistake may quote its text.
     const Problem& problem = outcome.error();
-    log(formatted("{:.100} {} {}", request.path, problem.status, problem.status < 500 ? problem.code : problem.message));
+    log(formatted("{:.100} {} {}", request.path, problem.status,
+                  problem.status < 500 ? problem.code : problem.message));
   }
   HttpResponse response = outcome ? *std::move(outcome) : problem_response(outcome.error(), route);
   response.headers.insert(response.headers.end(),

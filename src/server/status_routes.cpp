@@ -63,14 +63,14 @@ Json describe_settings(const Request& settings) {
 
 Json properties_of(const ServedModel& model) {
   return {{"model_alias", model.name},
-       {"family", model.family},
-       {"total_slots", model.limits.sequences},
-       {"default_generation_settings",
-        {{"n_ctx", model.limits.context}, {"params", describe_settings(model.defaults.settings)}}},
-       {"modalities", {{"vision", false}, {"audio", false}}},
-       {"tool_format", model.style ? Json(model.style->format.name) : Json()},
-       {"kv_tokens", model.limits.pages * kPageTokens},
-       {"memory_bytes", model.memory_bytes}};
+          {"family", model.family},
+          {"total_slots", model.limits.sequences},
+          {"default_generation_settings",
+           {{"n_ctx", model.limits.context}, {"params", describe_settings(model.defaults.settings)}}},
+          {"modalities", {{"vision", false}, {"audio", false}}},
+          {"tool_format", model.style ? Json(model.style->format.name) : Json()},
+          {"kv_tokens", model.limits.pages * kPageTokens},
+          {"memory_bytes", model.memory_bytes}};
 }
 
 }  // namespace
@@ -145,6 +145,8 @@ Outcome<HttpResponse> metrics(const Call& call) {
   add("llamacpp:requests_deferred", activity.queued, "Requests that wait to start.");
   add("lanefold:reused_tokens_total", activity.reused_tokens, "Prompt tokens taken from the cache.");
   add("lanefold:preemptions_total", activity.preemptions, "Times that a completion gave its pages back, and waited.");
+  add("lanefold:drafted_tokens_total", activity.drafted_tokens, "Tokens that the drafter guessed.");
+  add("lanefold:accepted_tokens_total", activity.accepted_tokens, "Those of them that were right.");
   add("lanefold:kv_pages_used", activity.used_pages, "KV pages that running completions hold.");
   add("lanefold:state_slots_used", activity.used_slots, "State slots that running completions hold.");
   add("llamacpp:kv_cache_usage_ratio", loaded ? 1.0 * activity.used_pages / loaded->model.limits.pages : 0,

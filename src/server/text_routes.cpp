@@ -26,9 +26,9 @@ Outcome<HttpResponse> tokenize(const Call& call) {
   if (adds_special && !parses_special) call.body.lack("add_special", "together with parse_special false");
   TRY(call.body.status());
 
-  const std::vector<TokenId> ids = TRY(parses_special || text.empty()
-                                           ? tokenizer.encode(text, adds_special)
-                                           : tokenizer.encode(Prompt{text, {{0, text.size()}}}));
+  const std::vector<TokenId> ids =
+      TRY(parses_special || text.empty() ? tokenizer.encode(text, adds_special)
+                                         : tokenizer.encode(Prompt{text, {{0, text.size()}}}));
   if (!with_pieces) return json_response({{"tokens", ids}});
   StreamDecoder decoder(tokenizer, {.continues_prompt = true});
   Json tokens = Json::array();

@@ -60,7 +60,8 @@ uint64_t bytes_to_fetch(const ModelCache& cache, std::string_view commit, const 
 }
 
 /// Whether the partial blob, continued to its end, had the right hash. It is gone afterwards either way.
-Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file, const Arrived& arrived) {
+Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file,
+                         const Arrived& arrived) {
   const fs::path path = partial_blob(cache, file);
   const OpenFile partial(path);
   const uint64_t kept = std::min<uint64_t>(fs::file_size(path), file.size);
@@ -85,7 +86,8 @@ Result<bool> finish_blob(Client& client, const ModelCache& cache, std::string_vi
   return true;
 }
 
-Status download_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file, const Arrived& arrived) {
+Status download_blob(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file,
+                     const Arrived& arrived) {
   const bool resumed = size_on_disk(partial_blob(cache, file)) > 0;
   if (TRY(finish_blob(client, cache, commit, file, arrived))) return {};
   if (resumed) {
@@ -96,7 +98,8 @@ Status download_blob(Client& client, const ModelCache& cache, std::string_view c
               file.name);
 }
 
-Status download_file(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file, const Arrived& arrived) {
+Status download_file(Client& client, const ModelCache& cache, std::string_view commit, const RemoteFile& file,
+                     const Arrived& arrived) {
   const fs::path place = cache.snapshot(commit) / file.name;
   if (is_whole(place, file)) return {};
   const OpenFile lock(cache.lock_file(file));
@@ -121,7 +124,8 @@ Status check_room(const ModelCache& cache, uint64_t bytes) {
 
 }  // namespace
 
-Status download(Client& client, const ModelCache& cache, std::string_view commit, std::span<const RemoteFile> files, const PullProgress& report) {
+Status download(Client& client, const ModelCache& cache, std::string_view commit, std::span<const RemoteFile> files,
+                const PullProgress& report) {
   uint64_t bytes = 0;
   uint64_t total = 0;
   for (const RemoteFile& file : files) {

@@ -35,7 +35,8 @@ size_t receive(char* piece, size_t /*item_bytes, always 1*/, size_t size, void* 
   return transfer.sink_status ? size : 0;
 }
 
-int is_unwanted(void* stop, curl_off_t /*to_receive*/, curl_off_t /*received*/, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+int is_unwanted(void* stop, curl_off_t /*to_receive*/, curl_off_t /*received*/, curl_off_t /*to_send*/,
+                curl_off_t /*sent*/) {
   return static_cast<const std::stop_token*>(stop)->stop_requested() ? 1 : 0;
 }
 

@@ -96,7 +96,8 @@ Status refuse_offline(const ModelCache& cache) {
 }
 
 /// From the newest commit. Unless `update`, an older `main` stays, so that the files of its snapshot stay in use.
-Result<fs::path> fetch_gguf(const ModelCache& cache, std::string_view tag, bool update, const PullControls& controls = {}) {
+Result<fs::path> fetch_gguf(const ModelCache& cache, std::string_view tag, bool update,
+                            const PullControls& controls = {}) {
   TRY(refuse_offline(cache));
   Client client(TRY(hub::network_settings(controls.stop)), cache.id());
   const std::string commit = TRY(client.newest_commit());
@@ -119,8 +120,8 @@ Result<fs::path> fetch(const ModelCache& cache, std::string commit, Need need, c
   fs::path snapshot = cache.snapshot(commit);
   TRY(download(client, cache, commit, small_files(listing, need)));
   if (need == Need::everything) {
-TRY(download(client, cache, commit, TRY(weight_files(listing, snapshot)), controls.report));
-}
+    TRY(download(client, cache, commit, TRY(weight_files(listing, snapshot)), controls.report));
+  }
   for (const std::string_view name : kSmallFiles) {
     if (!listing.contains(name)) cache.mark_absent(commit, name);
   }
@@ -211,8 +212,8 @@ Result<CachedModel> pull_model(std::string_view model, const PullControls& contr
   return with_files([&]() -> Result<CachedModel> {
     const auto [id, tag] = TRY(split_tag(model));
     const ModelCache cache = TRY(cache_of(id));
-    const fs::path path =
-        TRY(tag.empty() ? fetch(cache, "", Need::everything, controls) : fetch_gguf(cache, tag, /*update=*/true, controls));
+    const fs::path path = TRY(tag.empty() ? fetch(cache, "", Need::everything, controls)
+                                          : fetch_gguf(cache, tag, /*update=*/true, controls));
     CachedModel pulled = describe(cache);
     pulled.folder = path;
     return pulled;
@@ -259,7 +260,8 @@ Status remove_gguf(const fs::path& first_part) {
     for (const fs::path part : gguf_parts(first_part.string())) {
       // A link that leads out of the model's own blobs leads to a file that is not ours to delete.
       const fs::path blob = fs::canonical(part);
-      if (blob.parent_path().filename() == "blobs" && blob.parent_path().parent_path().parent_path() == cache) fs::remove(blob);
+      if (blob.parent_path().filename() == "blobs" && blob.parent_path().parent_path().parent_path() == cache)
+        fs::remove(blob);
       fs::remove(part);
     }
     return {};

@@ -26,7 +26,7 @@ struct CachedModel {
   uint64_t bytes = 0;            // on disk, over all revisions and partial downloads
   bool complete = false;         // whether that snapshot has its config and all its weights, or there is a GGUF
   std::vector<std::filesystem::path> ggufs;  // the whole GGUF models, each by its first part
-  std::string problem;  // why its folder cannot be read, if it cannot
+  std::string problem;                       // why its folder cannot be read, if it cannot
 };
 
 /// Takes the file that is arriving, and the bytes of all the weights that are here and that there will be.

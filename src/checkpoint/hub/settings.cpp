@@ -90,7 +90,7 @@ Result<NetworkSettings> network_settings(std::stop_token stop) {
   NetworkSettings settings{.endpoint = variable({"HF_ENDPOINT"}),
                            .certificate_file = certificate_file(),
                            .certificate_folder = variable({"SSL_CERT_DIR"}),
- .stop = std::move(stop)};
+                           .stop = std::move(stop)};
   std::string& endpoint = settings.endpoint;
   if (endpoint.empty()) endpoint = "https://huggingface.co";
   endpoint.erase(endpoint.find_last_not_of('/') + 1);

@@ -66,7 +66,7 @@ CatalogListing Catalog::list() const {
     const auto last = last_listed_.find(found.id);
     const bool same = last != last_listed_.end() && last->second.found == found;
     if (!same) changed.push_back(entries.size());
-    entries.push_back({std::move(found), same ? last->second.verdict : Verdict()});
+    entries.push_back({std::move(found), same ? last->second.verdict : LoadVerdict()});
   }
   share_out(changed.size(), [&](size_t i) { entries[changed[i]].verdict = verdict_on(entries[changed[i]].found); });
   last_listed_.clear();
@@ -87,7 +87,7 @@ const std::vector<Suggestion>& Catalog::suggestions() const {
   return *suggestions_;
 }
 
-Verdict Catalog::verdict_on(const FoundModel& found) const {
+LoadVerdict Catalog::verdict_on(const FoundModel& found) const {
   if (!found.problem.empty()) return {.reason = found.problem};
   if (found.origin == Origin::given) return judge(given_->model, settings_.target, settings_.workload);
   return judge(found.path, settings_.target, settings_.workload);
@@ -99,7 +99,7 @@ Result<Model> Catalog::open(const FoundModel& found) const {
 }
 
 Workload Catalog::workload_for(const FoundModel& found, const Model& model, std::optional<int> context) const {
-  Workload workload = found.origin == Origin::given ? settings_.workload : within_reach(settings_.workload, model);
+  Workload workload = found.origin == Origin::given ? settings_.workload : suited_to(model, settings_.workload);
   if (context) workload.context = context;
   return workload;
 }

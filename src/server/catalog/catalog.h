@@ -22,7 +22,7 @@ struct GivenModel {
 
 struct CatalogEntry {
   FoundModel found;
-  Verdict verdict;
+  LoadVerdict verdict;
 };
 
 struct CatalogListing {
@@ -57,14 +57,14 @@ class Catalog {
 
  private:
   Search search(std::string_view wanted) const;
-  Verdict verdict_on(const FoundModel& found) const;
+  LoadVerdict verdict_on(const FoundModel& found) const;
   Result<Model> open(const FoundModel& found) const;
   Workload workload_for(const FoundModel& found, const Model& model, std::optional<int> context) const;
 
   ModelSettings settings_;
   std::vector<std::filesystem::path> folders_;
   std::optional<GivenModel> given_;
-  mutable std::mutex listing_;  // guards all that follows
+  mutable std::mutex listing_;                               // guards all that follows
   mutable std::map<std::string, CatalogEntry> last_listed_;  // by id
   mutable std::optional<std::vector<Suggestion>> suggestions_;
 };

@@ -89,7 +89,8 @@ class Searcher {
 
   void add_cached(const CachedModel& model) {
     if (!model.complete) {
-      const std::string unfinished = formatted("its weights are not all here; `lanefold pull {}` fetches the rest", model.id);
+      const std::string unfinished =
+          formatted("its weights are not all here; `lanefold pull {}` fetches the rest", model.id);
       return add({.id = model.id,
                   .origin = Origin::hub,
                   .problem = model.problem.empty() ? unfinished : model.problem,
@@ -136,7 +137,8 @@ Search search_models(std::span<const fs::path> folders, std::string_view wanted)
   if (const char* home = std::getenv("HOME")) {
     for (const char* place : {".lmstudio/models", ".cache/lm-studio/models"}) {
       std::error_code absent;
-      if (fs::is_directory(fs::path(home) / place, absent)) searcher.search_root(fs::path(home) / place, Origin::lmstudio);
+      if (fs::is_directory(fs::path(home) / place, absent))
+        searcher.search_root(fs::path(home) / place, Origin::lmstudio);
     }
   }
   return std::move(searcher).finish();

@@ -28,7 +28,7 @@ std::vector<Suggestion> suggest_models(const Target& target, const Workload& wor
   std::vector<Suggestion> suggestions;
   for (const auto& [id, description, shape, format] : kCandidates) {
     const Result<Model> model = Model::from_shape(shape, format);
-    const Verdict verdict = model ? judge(*model, target, within_reach(workload, *model)) : Verdict();
+    const LoadVerdict verdict = model ? judge(*model, target, suited_to(*model, workload)) : LoadVerdict();
     if (verdict.runnable) suggestions.push_back({id, description, verdict.weights_bytes, verdict.loads()});
   }
   return suggestions;

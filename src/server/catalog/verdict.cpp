@@ -34,19 +34,30 @@ bool lacks_tokenizer(const std::filesystem::path& path) {
   return std::filesystem::is_directory(path, ignored) && !std::filesystem::exists(path / "tokenizer.json", ignored);
 }
 
-}  // namespace
-
-Workload within_reach(Workload workload, const Model& model) {
-  if (workload.context) workload.context = std::min(*workload.context, model.max_context());
+/// Loading takes what memory allows, and falls back on less. So this is quicker to bind, and loads just when that does.
+Workload modest(Workload workload, const Target& target) {
+  workload.pool_tokens = workload.pool_tokens.value_or(0);
+  if (workload.draft.kind == DrafterKind::automatic) workload.draft.kind = DrafterKind::lookup;
+  // Steps of every size are still bound. A whole table has attention for every context, but a thinned one may not.
+  const int rows = limits_for(workload, target.table->kind, kDefaultContext).rows;
+  if (target.disabled.names().empty()) workload.longest = round_up(divide_up(rows, workload.sequences), kPageTokens);
   return workload;
 }
 
-Verdict judge(const Model& model, const Target& target, Workload workload) {
-  Verdict verdict{.family = std::string(model.family()), .max_context = model.max_context(), .complete = true};
-  // A model loads if its smallest plan does, so the search for a larger one is spared.
-  workload.longest = kPageTokens;
-  workload.pool_tokens = workload.pool_tokens.value_or(0);
-  const Result<Binding> binding = bind_workload(model, target, workload);
+}  // namespace
+
+Workload suited_to(const Model& model, Workload workload) {
+  if (workload.context) workload.context = std::min(*workload.context, model.max_context());
+  DraftChoice& draft = workload.draft;
+  if (draft.kind == DrafterKind::mtp || draft.kind == DrafterKind::model) {
+    draft = {.kind = DrafterKind::automatic, .depth = draft.depth, .cache_folder = draft.cache_folder};
+  }
+  return workload;
+}
+
+LoadVerdict judge(const Model& model, const Target& target, const Workload& workload) {
+  LoadVerdict verdict{.family = std::string(model.family()), .max_context = model.max_context(), .complete = true};
+  const Result<Blueprint> binding = bind_workload(model, target, modest(workload, target));
   if (!binding) {
     if (const Result<Recording> recording = model.record(1)) verdict.format = commonest_format(recording->program);
     verdict.reason = binding.error().message;
@@ -63,10 +74,10 @@ Verdict judge(const Model& model, const Target& target, Workload workload) {
   return verdict;
 }
 
-Verdict judge(const std::filesystem::path& path, const Target& target, const Workload& workload) {
+LoadVerdict judge(const std::filesystem::path& path, const Target& target, const Workload& workload) {
   const Result<Model> model = Model::open(path);
   if (!model) return {.complete = has_whole_weights(path), .reason = model.error().message};
-  Verdict verdict = judge(*model, target, within_reach(workload, *model));
+  LoadVerdict verdict = judge(*model, target, suited_to(*model, workload));
   if (lacks_tokenizer(path)) {
     verdict.complete = verdict.runnable = false;
     verdict.reason = formatted("{} has no tokenizer.json; download it", path.string());

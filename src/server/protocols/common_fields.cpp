@@ -58,8 +58,8 @@ uint64_t read_seed(const Fields& body, const Defaults& defaults) {
 void read_sampling(const Fields& body, const Defaults& defaults, Job& job) {
   Sampling& sampling = job.settings.sampling;
   const bool wants_variety = job.choices > 1 || body.peek("top_k") || body.peek("top_p") || body.peek("min_p");
-  sampling.temperature =
-      body.number("temperature", 0, 1000).value_or(wants_variety ? defaults.temperature_to_sample : sampling.temperature);
+  sampling.temperature = body.number("temperature", 0, 1000)
+                             .value_or(wants_variety ? defaults.temperature_to_sample : sampling.temperature);
   sampling.top_k = std::max(0, body.integer("top_k", -1, kUnlimited).value_or(sampling.top_k));
   sampling.top_p = body.number("top_p", 0, 1).value_or(sampling.top_p);
   sampling.min_p = body.number("min_p", 0, 1).value_or(sampling.min_p);
@@ -199,7 +199,8 @@ void read_prompts(const Fields& body, const Defaults& defaults, Job& job) {
   const Json* given = body.value("prompt");
   if (given == nullptr) return body.require("prompt");
   const bool has_ids = std::any_of(given->begin(), given->end(), [](const Json& item) { return item.is_number(); });
-  if (!given->is_array() || given->empty() || has_ids) return job.prompts.push_back(read_prompt(body, *given, defaults));
+  if (!given->is_array() || given->empty() || has_ids)
+    return job.prompts.push_back(read_prompt(body, *given, defaults));
   if (given->size() > kMostCompletions) {
     return body.refuse("prompt", formatted("may hold at most {} prompts", kMostCompletions));
   }

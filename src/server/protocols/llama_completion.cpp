@@ -61,11 +61,11 @@ class LlamaWriter final : public Writer {
       if (transcript_.job.logprobs) probabilities.push_back(describe(token));
     }
     Json part = {{"index", index},
-            {"content", completion.blocks.empty() ? "" : completion.blocks[0].text.substr(before.bytes)},
-            {"tokens", std::move(ids)},
-            {"stop", false},
-            {"tokens_predicted", completion.drawn},
-            {"tokens_evaluated", completion.prompt_tokens}};
+                 {"content", completion.blocks.empty() ? "" : completion.blocks[0].text.substr(before.bytes)},
+                 {"tokens", std::move(ids)},
+                 {"stop", false},
+                 {"tokens_predicted", completion.drawn},
+                 {"tokens_evaluated", completion.prompt_tokens}};
     if (transcript_.job.logprobs) part["completion_probabilities"] = std::move(probabilities);
     return part;
   }

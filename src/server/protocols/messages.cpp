@@ -125,7 +125,8 @@ class MessageWriter final : public Writer {
 
   static Json content_of(const Block& block) {
     if (block.kind == Piece::Kind::answer) return {{"type", "text"}, {"text", block.text}};
-    if (block.kind == Piece::Kind::reasoning) return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
+    if (block.kind == Piece::Kind::reasoning)
+      return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
     return {{"type", "tool_use"}, {"id", block.id}, {"name", block.name}, {"input", input_of(block.text)}};
   }
 

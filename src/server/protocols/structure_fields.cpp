@@ -59,7 +59,8 @@ void read_openai_tools(const Fields& body, std::string_view inner, Chat& chat) {
     return inner.empty() ? owner : owner.object(inner);
   };
   Json tools = Json::array();
-  for (const Fields& tool : body.objects("tools")) tools.push_back(read_function(function_in(tool), "parameters", chat));
+  for (const Fields& tool : body.objects("tools"))
+    tools.push_back(read_function(function_in(tool), "parameters", chat));
   chat.one_call = !body.flag("parallel_tool_calls").value_or(true);
 
   std::string word = "required";

@@ -31,7 +31,8 @@ Result<std::vector<std::string>> check_schemas(const Structure& structure) {
   for (const auto& [name, schema] : schemas) {
     bytes += schema->dump().size();
     if (bytes > kMostSchemaBytes) {
-      return fail(ErrorKind::bad_input, "the schemas are larger than the limit of {}", in_binary_units(kMostSchemaBytes));
+      return fail(ErrorKind::bad_input, "the schemas are larger than the limit of {}",
+                  in_binary_units(kMostSchemaBytes));
     }
     const Result<std::vector<std::string>> found = check_schema(*schema);
     if (!found) return within("the schema of " + name, found.error());
@@ -55,7 +56,8 @@ xgrammar::GrammarCompiler& Grammars::compiler() const {
     for (TokenId id = 0; id < vocabulary_; ++id) {
       const std::string_view spelling = tokenizer_.spelling(id);
       const bool begins_code = format_.calls == CallSyntax::llama && spelling == format_.call_start;
-      if (!tokenizer_.is_special(id) || (format_.reads(spelling) && !begins_code)) tokens[id] = bytes_of(tokenizer_, id);
+      if (!tokenizer_.is_special(id) || (format_.reads(spelling) && !begins_code))
+        tokens[id] = bytes_of(tokenizer_, id);
     }
     const xgrammar::TokenizerInfo info(tokens, xgrammar::VocabType::RAW, vocabulary_, stop_tokens_);
     compiler_ = std::make_shared<xgrammar::GrammarCompiler>(info, 1, true, kGrammarCacheBytes);

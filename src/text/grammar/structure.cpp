@@ -25,7 +25,8 @@ Json json_of(const Json& schema, std::string_view style = "json") {
   return {{"type", "json_schema"}, {"json_schema", schema}, {"style", style}, {"max_whitespace_cnt", kMostBlanks}};
 }
 
-/// Gemma's own spelling of arguments has no form in XGrammar, so under a grammar it writes JSON, which its reader takes.
+/// Gemma's own spelling of arguments has no form in XGrammar, so under a grammar it writes JSON, which its reader
+/// takes.
 Json call_of(const Structure::Function& function, CallSyntax syntax) {
   const std::string& name = function.name;
   const Json& schema = *function.parameters;

@@ -37,7 +37,8 @@ std::string string_spelt_by(std::string_view json) {
 
 class JsonCalls final : public Reader {
  public:
-  JsonCalls(CallSyntax syntax, const Tools& tools, PieceWriter& out) : syntax_(syntax == CallSyntax::mistral_list ? CallSyntax::mistral : syntax), tools_(tools), out_(out) {}
+  JsonCalls(CallSyntax syntax, const Tools& tools, PieceWriter& out)
+      : syntax_(syntax == CallSyntax::mistral_list ? CallSyntax::mistral : syntax), tools_(tools), out_(out) {}
 
   Markers markers() const override {
     if (place_ == Place::bare_name || place_ == Place::call_id) return {"[ARGS]", "[CALL_ID]"};

@@ -25,7 +25,8 @@ class XmlCall final : public Reader {
         return qwen_ ? Markers{"<parameter=", "</function>", "</tool_call>"} : Markers{"<arg_key>", "</tool_call>"};
       case Place::key: return qwen_ ? Markers{} : Markers{"</arg_key>"};
       case Place::before_value: return {qwen_ ? "\n</parameter>" : "<arg_value>"};
-      case Place::value: return value_end_.starts_with('\n') ? Markers{value_end_, kBeforeParameter, kBeforeEnd} : Markers{value_end_};
+      case Place::value:
+        return value_end_.starts_with('\n') ? Markers{value_end_, kBeforeParameter, kBeforeEnd} : Markers{value_end_};
       case Place::after: return {"</tool_call>"};
     }
     __builtin_unreachable();
@@ -100,7 +101,8 @@ class XmlCall final : public Reader {
     return go_to(Place::before_value);
   }
 
-  /// Exactly one line end on each side of Qwen's values is layout. A value that has lines of its own may mention the tag.
+  /// Exactly one line end on each side of Qwen's values is layout. A value that has lines of its own may mention the
+  /// tag.
   Verdict take_before_value(std::string_view symbol) {
     if (!qwen_ && is_blank(symbol)) return Verdict::taken;
     place_ = Place::value;

@@ -19,6 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     text += byte < 128 ? std::string(1, static_cast<char>(byte)) : std::string(kReplyWords[byte % kReplyWords.size()]);
   }
   const ParsedReply whole = parse_whole(options, text);
-  if (!well_ordered(whole.pieces) || whole != parse_cut(options, text, [](std::string_view) { return 1; })) std::abort();
+  if (!well_ordered(whole.pieces) || whole != parse_cut(options, text, [](std::string_view) { return 1; }))
+    std::abort();
   return 0;
 }
