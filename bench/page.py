@@ -6,6 +6,7 @@
 
 import argparse
 import itertools
+import os
 import statistics
 import sys
 import tempfile
@@ -63,6 +64,7 @@ def main() -> None:
     options = launch_options() or sys.exit("there is no Chromium; ./dev test fetches one")
 
     with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
+        os.environ["LANEFOLD_CACHE_DIR"] = home
         for name, text in REPLIES.items():
             write_endless(Path(home, "models", name), text.split("|"))
         with start_server(arguments.bin, Path(home), "--ctx-size", arguments.tokens + 100, "--threads", 1) as server:

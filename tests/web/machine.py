@@ -18,4 +18,4 @@ def start_server(bin_dir, home, *arguments, **variables):
     """It sees the models in `home`/models, and none of those of whoever runs the tests."""
     (home / "models").mkdir(exist_ok=True)
     own = {"HOME": str(home), "HF_HOME": str(home / "hub"), "HF_HUB_CACHE": str(home / "hub/hub"), "HF_TOKEN": ""}
-    return Server(bin_dir, "--models-dir", home / "models", *arguments, **own | variables)
+    return Server(bin_dir, "--models-dir", home / "models", "--drain-timeout", 0, *arguments, **own | variables)

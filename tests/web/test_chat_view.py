@@ -74,7 +74,8 @@ def test_a_reply_full_of_html_stays_text(page, reply_of):
 
 
 def test_markdown_too_deep_to_parse_is_shown_as_it_is(reply_of):
-    expect(reply_of(">" * 20_000 + " deep").locator("> .verbatim")).to_contain_text(">>>> deep")
+    quotes = [">" * count for count in range(4000, 4005)]
+    expect(reply_of(*quotes, " deep").locator("> .verbatim")).to_contain_text(">>>> deep")
 
 
 def test_reasoning_is_folded(reply_of):

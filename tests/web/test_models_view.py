@@ -114,7 +114,7 @@ def test_the_memory_bar_follows_the_slider_and_the_model_loads_with_that_context
     slider.press("Home")
     slider.press("ArrowRight")
     plan = server.call("/v1/catalog/plan", {"model": "aye", "context": 512})
-    expect(model).to_contain_text(re.compile(rf"Weights {plan['weights_bytes'] // 1024 // 10}\d KiB"))
+    expect(model).to_contain_text(f"KV cache {plan['kv_bytes'] / 2**20:g} MiB")
     expect(model.locator(".excess")).to_have_count(0)
 
     press(model, "Load")

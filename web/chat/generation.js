@@ -75,11 +75,12 @@ export async function generate(conversation, history, onProgress) {
     if (!signal.aborted) reply.error = messageOf(error);
   }
   clearInterval(saver);
-  conversation.generation = undefined;
   if (!isKept()) {
     chat.messages = before;
     if (reply.error) showNotice("action", `No new reply came, so the chat is as it was: ${reply.error}`);
   }
-  saveUnlessDeleted();
+  await saveUnlessDeleted(); // so that a reply that looks finished outlasts a reload
+  conversation.generation = undefined;
+  conversations.notify();
   return isKept();
 }
