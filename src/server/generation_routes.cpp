@@ -8,17 +8,14 @@
 namespace lanefold::server {
 namespace {
 
-/// How often a client that is sent nothing is checked for having left.
-constexpr std::chrono::milliseconds kLeavingCheck{50};
-
-Refusal client_left() { return refuse(499, "client_left", "the client has closed the connection"); }
-
 std::string describe_account(const Transcript& transcript) {
   const JobAccount& account = transcript.account;
-  std::string line = formatted("{}, {} prompt tokens ({} reused), {} generated", account.device, account.prompt_tokens,
-                               account.reused_tokens, account.generated_tokens);
+  std::string line = formatted("{} on {}, {} prompt tokens ({} reused), {} generated", transcript.model, account.device,
+                               account.prompt_tokens, account.reused_tokens, account.generated_tokens);
   if (account.first_token_seconds) line += formatted(", first after {:.3f} s", *account.first_token_seconds);
   if (const std::optional<double> speed = account.decode_speed()) line += formatted(", then {:.1f} tok/s", *speed);
+  if (account.drafted_tokens > 0)
+    line += formatted(", {} of {} guesses accepted", account.accepted_tokens, account.drafted_tokens);
   line += account.seed ? formatted(", seed {}", *account.seed) : ", greedy";
   const char* separator = "; no effect: ";
   for (const std::string& field : transcript.job.ignored_fields) line += std::exchange(separator, ", ") + field;
@@ -30,8 +27,7 @@ std::string describe_account(const Transcript& transcript) {
 /// One generation and its client.
 class Exchange {
  public:
-  Exchange(const Call& call, const Protocol& protocol, std::shared_ptr<LoadedModel> loaded,
- std::shared_ptr<Generation> generation)
+  Exchange(const Call& call, const Protocol& protocol, ModelPool::Lease loaded, std::shared_ptr<Generation> generation)
       : service_(call.service),
         path_(call.route.path),
         client_has_left_(call.request.client_has_left),
@@ -83,7 +79,7 @@ class Exchange {
   const Service& service_;
   std::string_view path_;
   std::function<bool()> client_has_left_;
-  std::shared_ptr<LoadedModel> loaded_;  // which the generation refers to
+  ModelPool::Lease loaded_;  // which the generation refers to
   std::shared_ptr<Generation> generation_;
   std::unique_ptr<Writer> writer_;
 };
@@ -91,7 +87,7 @@ class Exchange {
 }  // namespace
 
 Outcome<HttpResponse> generate(const Call& call, const Protocol& protocol) {
-  const std::shared_ptr<LoadedModel> loaded = TRY_OUTCOME(call.model());
+  const ModelPool::Lease loaded = TRY_OUTCOME(call.model());
   const ServedModel& model = loaded->model;
   Job job = TRY(read_job(protocol, call.body, model.defaults, model.name));
   const bool streams = job.stream;

@@ -124,6 +124,7 @@ class Listener final : public HttpServer {
     HttpResponse given = handler_({.method = request.method,
                                    .path = request.path,
                                    .header = [&](const std::string& name) { return request.get_header_value(name); },
+                                   .parameter = [&](const std::string& name) { return request.get_param_value(name); },
                                    .read_body = std::move(body),
                                    .client_has_left = request.is_connection_closed});
     response.status = given.status;

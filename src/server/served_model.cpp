@@ -87,8 +87,8 @@ Result<Prompt> ServedModel::render(Job& job) const {
   }
   const Json variables = variables_for(*style, chat, job.ignored_fields);
   const auto keep_note = [&](std::string_view note) { job.notes.emplace_back(note); };
-  Prompt prompt = TRY(
-      style->chat_template.render(messages, {.tools = tools, .variables = &variables, .on_fold = keep_note}));
+  Prompt prompt =
+      TRY(style->chat_template.render(messages, {.tools = tools, .variables = &variables, .on_fold = keep_note}));
   if (!chat.continues || chat.messages.back().content.empty()) return prompt;
 
   if (style->format.calls == CallSyntax::channels || style->format.opens_reasoning(prompt.text)) {

@@ -55,6 +55,8 @@ struct JobAccount {
   int64_t generated_tokens = 0;
   int64_t reasoning_tokens = 0;
   int64_t preemptions = 0;
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;
   std::optional<double> queue_seconds;
   std::optional<double> first_token_seconds;  // from the request's arrival
   std::optional<uint64_t> seed;               // none if the choice is greedy

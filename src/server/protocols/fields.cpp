@@ -134,8 +134,8 @@ void Fields::refuse(std::string_view name, std::string_view problem) const {
 void Fields::lack(std::string_view name, std::string_view what) const {
   if (ledger_->first_error) return;
   ledger_->first_error = {ErrorKind::unsupported,
-                          formatted("{}{}{} is not supported, and would change the result; leave it out",
-                                    path_of(name), what.empty() ? "" : " ", what)};
+                          formatted("{}{}{} is not supported, and would change the result; leave it out", path_of(name),
+                                    what.empty() ? "" : " ", what)};
 }
 
 Status Fields::status() const { return ledger_->first_error ? Failure(*ledger_->first_error) : Status(); }

@@ -85,6 +85,8 @@ Json Writer::account() const {
           {"reused_tokens", account.reused_tokens},
           {"generated_tokens", account.generated_tokens},
           {"preemptions", account.preemptions},
+          {"drafted_tokens", account.drafted_tokens},
+          {"accepted_tokens", account.accepted_tokens},
           {"queue_seconds", value_or_null(account.queue_seconds)},
           {"first_token_seconds", value_or_null(account.first_token_seconds)},
           {"prefill_tok_s", value_or_null(account.prefill_speed())},
@@ -102,7 +104,9 @@ Json Writer::timings() const {
           {"prompt_per_second", value_or_null(account.prefill_speed())},
           {"predicted_n", account.generated_tokens},
           {"predicted_ms", account.decode_seconds * 1000},
-          {"predicted_per_second", value_or_null(account.decode_speed())}};
+          {"predicted_per_second", value_or_null(account.decode_speed())},
+          {"draft_n", account.drafted_tokens},
+          {"draft_n_accepted", account.accepted_tokens}};
 }
 
 Json ChoicesWriter::finish_reason(int completion) const {

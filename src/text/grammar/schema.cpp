@@ -14,7 +14,7 @@ constexpr std::array kUnenforced{"not",      "if",          "dependentRequired",
 constexpr std::array kAlternatives{"anyOf", "oneOf", "allOf"};
 /// XGrammar reads one of these, or else `type`, and nothing that stands beside it.
 constexpr std::array kExclusive{"$ref", "anyOf", "oneOf", "allOf"};
-constexpr std::array kRules{"properties", "required", "items",   "prefixItems", "pattern",  "minLength",
+constexpr std::array kRules{"properties", "required", "items",   "prefixItems", "pattern", "minLength",
                             "maxLength",  "minimum",  "maximum", "minItems",    "maxItems"};
 // Keywords that hold schemas.
 constexpr std::array kHoldOne{"items", "additionalProperties", "propertyNames", "unevaluatedItems",
@@ -100,7 +100,8 @@ class SchemaCheck {
   /// A circle is fine if it passes through a property or an item, since each round then takes text.
   Status refuse_circle(const Json& schema) {
     if (const auto [visit, is_new] = finished_.try_emplace(&schema, false); !is_new) {
-      return visit->second ? Status() : fail(ErrorKind::bad_input, "it refers only to itself, and so describes no value");
+      return visit->second ? Status()
+                           : fail(ErrorKind::bad_input, "it refers only to itself, and so describes no value");
     }
     if (schema.contains("$ref")) TRY(refuse_circle(*TRY(target_of(schema))));
     for (const char* keyword : kAlternatives) {

@@ -13,8 +13,8 @@ constexpr size_t kMostSchemaBytes = size_t{1} << 20;  // of all the schemas that
 constexpr int kMostSchemaNesting = 1024;              // summed over the schemas that references lead to
 constexpr size_t kLongestPattern = 1024;
 
-/// Refuses a JSON schema that is past a limit, or that goes in a circle without describing a value. Otherwise it gives a
-/// sentence for each kind of keyword that XGrammar would pass over without a word.
+/// Refuses a JSON schema that is past a limit, or that goes in a circle without describing a value. Otherwise it gives
+/// a sentence for each kind of keyword that XGrammar would pass over without a word.
 Result<std::vector<std::string>> check_schema(const Json& schema);
 
 }  // namespace lanefold

@@ -9,14 +9,14 @@ namespace lanefold {
 
 enum class CallSyntax {
   none,
-  hermes,    // <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
-  qwen_xml,  // <tool_call><function=f><parameter=a>1</parameter></function></tool_call>
-  llama,     // {"name": "f", "parameters": {"a": 1}}
-  mistral,   // [TOOL_CALLS]f[ARGS]{"a": 1}
-  mistral_list,   // [TOOL_CALLS][{"name": "f", "arguments": {"a": 1}}]; the two are read alike
-  gemma,     // <|tool_call>call:f{a:1}<tool_call|>
-  glm,       // <tool_call>f<arg_key>a</arg_key><arg_value>1</arg_value></tool_call>
-  channels,  // gpt-oss: <|channel|>commentary to=functions.f<|message|>{"a": 1}<|call|>
+  hermes,        // <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
+  qwen_xml,      // <tool_call><function=f><parameter=a>1</parameter></function></tool_call>
+  llama,         // {"name": "f", "parameters": {"a": 1}}
+  mistral,       // [TOOL_CALLS]f[ARGS]{"a": 1}
+  mistral_list,  // [TOOL_CALLS][{"name": "f", "arguments": {"a": 1}}]; the two are read alike
+  gemma,         // <|tool_call>call:f{a:1}<tool_call|>
+  glm,           // <tool_call>f<arg_key>a</arg_key><arg_value>1</arg_value></tool_call>
+  channels,      // gpt-oss: <|channel|>commentary to=functions.f<|message|>{"a": 1}<|call|>
 };
 
 /// How a model sets its reasoning and its tool calls apart from its answer. The default has neither, as for raw text.

@@ -1,4 +1,5 @@
-// A reply that is answer, but for the reasoning and the calls that markers set apart. That is all formats but gpt-oss's.
+// A reply that is answer, but for the reasoning and the calls that markers set apart. That is all formats but
+// gpt-oss's.
 
 #include "text/reply/reader.h"
 

@@ -83,19 +83,24 @@ TEST(Calls, Hermes) {
 }
 
 TEST(Calls, QwenXml) {
-  expect(with_tools(CallSyntax::qwen_xml),
-         {{"<tool_call>\n<function=edit>\n<parameter=text>\n\tpass\n\n</parameter>\n<parameter=line>\n42\n</parameter>\n"
-           "<parameter=dry>\nTrue\n</parameter>\n</function>\n</tool_call>\n<tool_call>\n<function=now>\n</function>",
-           R"(call(edit) arguments({"text": "\tpass\n", "line": 42, "dry": true}) call(now) arguments({}))"},
-          {"<tool_call><function=edit><parameter=text>42</parameter><parameter=tag>7</parameter></tool_call>",
-           R"(call(edit) arguments({"text": "42", "tag": "7"}))"},
-          {"<tool_call><function=edit><parameter=text>\n</parameter><parameter=tag>null</parameter></function>",
-           R"(call(edit) arguments({"text": "", "tag": null}))"},
-          {"<tool_call><function=edit><parameter=text>\na</parameter>b\n</parameter><parameter=line>x</parameter></"
-           "function>",
-           R"(call(edit) arguments({"text": "a</parameter>b", "line": "x"}))"},
-          {"<tool_call><function=edit><parameter=more>\n[1, 2", R"(call(edit) arguments({"more": [1, 2))"},
-          {"<tool_call><function=a b>", "answer(<tool_call><function=a b>)"}});
+  expect(
+      with_tools(CallSyntax::qwen_xml),
+      {{"<tool_call>\n<function=edit>\n<parameter=text>\n\tpass\n\n</parameter>\n<parameter=line>\n42\n</parameter>\n"
+        "<parameter=dry>\nTrue\n</parameter>\n</function>\n</tool_call>\n<tool_call>\n<function=now>\n</function>",
+        R"(call(edit) arguments({"text": "\tpass\n", "line": 42, "dry": true}) call(now) arguments({}))"},
+       {"<tool_call><function=edit><parameter=text>42</parameter><parameter=tag>7</parameter></tool_call>",
+        R"(call(edit) arguments({"text": "42", "tag": "7"}))"},
+       {"<tool_call><function=edit><parameter=text>\n</parameter><parameter=tag>null</parameter></function>",
+        R"(call(edit) arguments({"text": "", "tag": null}))"},
+       {"<tool_call><function=edit><parameter=text>\na</parameter>b\n</parameter><parameter=line>x</parameter></"
+        "function>",
+        R"(call(edit) arguments({"text": "a</parameter>b", "line": "x"}))"},
+       {"<tool_call><function=edit><parameter=text>\na</parameter>\n<parameter=line>\n1</parameter>\n</function>",
+        R"(call(edit) arguments({"text": "a", "line": 1}))"},
+       {"<tool_call><function=edit><parameter=mode>\tadd </parameter><parameter=mode> add</parameter></function>",
+        R"(call(edit) arguments({"mode": "add", "mode": " add"}))"},
+       {"<tool_call><function=edit><parameter=more>\n[1, 2", R"(call(edit) arguments({"more": [1, 2))"},
+       {"<tool_call><function=a b>", "answer(<tool_call><function=a b>)"}});
 }
 
 TEST(Calls, Glm) {
@@ -103,6 +108,7 @@ TEST(Calls, Glm) {
          {{"<tool_call>edit\n<arg_key>text</arg_key>\n<arg_value>\tpass\n</arg_value>\n<arg_key>more</arg_key>\n"
            "<arg_value>[1, {\"a\": 2}]</arg_value>\n</tool_call><tool_call>now</tool_call>",
            R"(call(edit) arguments({"text": "\tpass\n", "more": [1, {"a": 2}]}) call(now) arguments({}))"},
+          {"<tool_call>now\t</tool_call>", "call(now) arguments({})"},
           {"a <tool_call> tag is", "answer(a <tool_call> tag is)"}});
 }
 
