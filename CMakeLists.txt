@@ -9,6 +9,7 @@ project(lanefold VERSION 0.1.0 LANGUAGES CXX)
 option(LANEFOLD_TESTS "Build the tests and the simulated GPU" OFF)
 option(LANEFOLD_WERROR "Treat compiler warnings as errors" OFF)
 option(LANEFOLD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(LANEFOLD_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(LANEFOLD_FUZZ "Link the fuzz targets with libFuzzer, which needs clang" OFF)
 set(LANEFOLD_FUZZ_SECONDS 15 CACHE STRING "How long ctest runs each fuzz target")
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""A load generator for any server that has OpenAI's /v1/completions. It starts the command that follows `--`, which must
-listen on --port of 127.0.0.1, and sends it prompts of random token ids.
+"""A load generator for any server that has OpenAI's /v1/completions. It starts the command that follows `--`, which
+must listen on --port of 127.0.0.1, and sends it prompts of random token ids.
 
     bench/serve.py --streams 1 32 --cached 4000 -- lanefold serve --shape llama-3.1-8b --format q4_0 --parallel 32
 """

@@ -166,7 +166,9 @@ def gguf_header(shape: Shape, weights: Format, layers: int, words: bool) -> byte
     return header.ljust(math.ceil(len(header) / 32) * 32, b"\0")
 
 
-def write_gguf(path: Path, weights: Format, layers: int | None = None, shape: Shape = DEFAULT_SHAPE, words: bool = False) -> None:
+def write_gguf(
+    path: Path, weights: Format, layers: int | None = None, shape: Shape = DEFAULT_SHAPE, words: bool = False
+) -> None:
     """Every tensor's size is a multiple of GGUF's alignment of 32 bytes."""
     layers = layers or shape.layers
     generator = random.Random(0)

@@ -2,12 +2,12 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/stopwatch.h"
 #include "cli/commands.h"
 #include "cli/draft_flags.h"
 #include "cli/output.h"
 #include "cli/profile.h"
 #include "cli/setup.h"
-#include "base/stopwatch.h"
 #include "engine/runner.h"
 
 namespace lanefold {
@@ -37,7 +37,8 @@ double step_bytes(const Binding& binding, const std::map<RequestId, int>& length
     batch.rows.push_back({.position = length + further - 1});
   }
   double bytes = 0;
-  for (const Op& op : binding.program.ops()) bytes += work_of(binding, op, static_cast<int>(lengths.size()), batch).bytes;
+  for (const Op& op : binding.program.ops())
+    bytes += work_of(binding, op, static_cast<int>(lengths.size()), batch).bytes;
   return bytes;
 }
 
@@ -81,7 +82,8 @@ Result<Sample> time_prefill(Bench& bench) {
   if (deep) TRY(complete(bench.runner, {.prompt = prompt, .max_tokens = 1, .keep_prefix = true}));
   std::ranges::copy(seeded_tokens(settings.prompt, bench.vocabulary(), ++bench.prefills), std::back_inserter(prompt));
   const Stopwatch watch;
-  const int rows = TRY(complete(bench.runner, {.prompt = std::move(prompt), .max_tokens = 1, .keep_prefix = deep}, bench.profile));
+  const int rows =
+      TRY(complete(bench.runner, {.prompt = std::move(prompt), .max_tokens = 1, .keep_prefix = deep}, bench.profile));
   return Sample{rows / watch.seconds()};
 }
 
@@ -125,10 +127,11 @@ Result<Figures> median_of(Result<Sample> (*measure)(Bench&), Bench& bench) {
   std::vector<Sample> samples(repetitions);
   for (Sample& sample : samples) sample = TRY(measure(bench));
   std::ranges::sort(samples, {}, &Sample::tokens_per_second);
-  const auto median = [&](double Sample::*figure) {
+  const auto median = [&](double Sample::* figure) {
     return (samples[(repetitions - 1) / 2].*figure + samples[repetitions / 2].*figure) / 2;
   };
-  Figures figures{{median(&Sample::tokens_per_second), median(&Sample::gigabytes_per_second), median(&Sample::step_milliseconds)}};
+  Figures figures{
+      {median(&Sample::tokens_per_second), median(&Sample::gigabytes_per_second), median(&Sample::step_milliseconds)}};
   for (int run = 0; bench.settings.profiles && run < 2; ++run) {
     bench.profile = &(figures.profile = {});
     TRY(measure(bench));
@@ -142,7 +145,8 @@ Workload workload_for(const Settings& settings, BackendKind kind) {
   const int64_t stream_tokens = int64_t{streams} * settings.stream_prompt();
   Workload workload{.sequences = streams,
                     .prompt_tokens = std::max<int>(settings.prompt, std::min<int64_t>(stream_tokens, kMostTokens)),
-                    .keeps_prefix = settings.depth > 0, .draft = settings.draft};
+                    .keeps_prefix = settings.depth > 0,
+                    .draft = settings.draft};
   const int rows = limits_for(workload, kind, kMostTokens).rows;
   // The first stream decodes during the steps in which the others read their prompts.
   const int share = std::max(std::min(rows / kShareBesideStreams, rows - streams), 1);
@@ -225,11 +229,11 @@ Status bench_command(CommandLine& line) {
                      {"prefill_tok_s", prefill ? Json(prefill->tokens_per_second) : Json()},
                      {"decode_tok_s", decode ? Json(decode->tokens_per_second) : Json()},
                      {"decode_step_ms", decode ? Json(decode->step_milliseconds) : Json()},
- {"decode_gb_s", decode ? Json(decode->gigabytes_per_second) : Json()},
- {"peak_gb_s", peaks ? Json(peaks->gigabytes_per_second) : Json()},
- {"peak_tflop_s", peaks ? Json(peaks->teraflops) : Json()},
- {"prefill_stages", peaks && prefill ? prefill->profile.to_json() : Json()},
- {"decode_stages", peaks && decode ? decode->profile.to_json() : Json()}});
+                     {"decode_gb_s", decode ? Json(decode->gigabytes_per_second) : Json()},
+                     {"peak_gb_s", peaks ? Json(peaks->gigabytes_per_second) : Json()},
+                     {"peak_tflop_s", peaks ? Json(peaks->teraflops) : Json()},
+                     {"prefill_stages", peaks && prefill ? prefill->profile.to_json() : Json()},
+                     {"decode_stages", peaks && decode ? decode->profile.to_json() : Json()}});
 }
 
 }  // namespace lanefold

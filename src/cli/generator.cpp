@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
-#include "cli/output.h"
 #include "base/stopwatch.h"
+#include "cli/output.h"
 #include "engine/model_text.h"
 #include "text/tokenizer/stream_decoder.h"
 
@@ -58,7 +58,7 @@ Result<Generator> Generator::open(const std::filesystem::path& path, const Model
                           .prompt_tokens = longest_prompt,
                           .penalty_reach = settings.penalties.reach(),
                           .keeps_prefix = settings.keep_prefix,
- .draft = TRY(flags.draft.resolve())};
+                          .draft = TRY(flags.draft.resolve())};
   TRY(check_same_vocabulary(path, workload.draft.model_path));
   Blueprint binding = TRY(bind_and_report(model, target, workload));
   return Generator(tokenizer, std::move(binding), std::move(settings), model.max_context(), mode, flags.json);
@@ -140,8 +140,8 @@ Status Generator::print_summary(const std::vector<TokenId>& prompt, const Reply&
                      {"device", device_.id},
                      {"prefill_tokens", reply.prompt_rows},
                      {"drafted_tokens", reply.account.drafted_tokens},
- {"accepted_tokens", reply.account.accepted_tokens},
- {"prefill_tok_s", or_null(prefill_speed(reply))},
+                     {"accepted_tokens", reply.account.accepted_tokens},
+                     {"prefill_tok_s", or_null(prefill_speed(reply))},
                      {"decode_tok_s", or_null(decode_speed(reply))}});
 }
 

@@ -36,7 +36,8 @@ StateId state_of(const Op& op) {
 
 std::string shape_of(const Program& program, const Op& op) {
   std::vector<std::string> shapes;
-  for (const WeightId id : operands_of(op).matrices) shapes.push_back(formatted("{}x{}", program[id].rows(), program[id].columns));
+  for (const WeightId id : operands_of(op).matrices)
+    shapes.push_back(formatted("{}x{}", program[id].rows(), program[id].columns));
   return joined(shapes, " ");
 }
 
@@ -47,7 +48,11 @@ Result<Work> rates_of_linear(const Target& target, const std::optional<Format>& 
   // Far more than any cache holds, and for a GPU enough to make a launch's own time small.
   const int outputs = (target.device.kind == BackendKind::cpu ? 32768 : 262144) / (rows > 1 ? 8 : 1);
   Program program(format ? DType::f16 : DType::bf16);
-  const WeightPart part{.source = WeightPart::Source::seeded, .type = program.operand_type(), .rows = outputs, .deviation = 1, .format = format};
+  const WeightPart part{.source = WeightPart::Source::seeded,
+                        .type = program.operand_type(),
+                        .rows = outputs,
+                        .deviation = 1,
+                        .format = format};
   const ValueId input = program.input(kColumns, program.operand_type());
   record(program, Linear{input, {program.add(Weight{{part}, kColumns})}});
   const int pages = divide_up(rows, kPageTokens);
@@ -89,7 +94,8 @@ Work work_of(const Binding& binding, const Op& op, int rows, const Batch& batch)
       return scoring->window > 0 ? std::min(row.position + 1, scoring->window) : row.position + 1;
     };
     const auto key_bytes = static_cast<double>(2 * size_of(program.operand_type()) * cache.width());
-    for (const RowRange& range : batch.sequences) work.bytes += key_bytes * keys_seen(batch.rows[range.first + range.count - 1]);
+    for (const RowRange& range : batch.sequences)
+      work.bytes += key_bytes * keys_seen(batch.rows[range.first + range.count - 1]);
     for (const Row& row : batch.rows) work.operations += 4 * keys_seen(row) * scoring->query_heads * cache.head_size;
   }
   return work;
@@ -126,7 +132,11 @@ Result<std::vector<Choice>> Profile::run(Plan& plan, const Batch& batch) {
 std::vector<Profile::Line> Profile::lines_of_a_step() const {
   std::vector<Line> lines;
   for (const auto& [key, sum] : lines_) {
-    lines.push_back({sum.port, sum.shape, sum.calls / steps_, sum.seconds / steps_, {sum.work.bytes / steps_, sum.work.operations / steps_}});
+    lines.push_back({sum.port,
+                     sum.shape,
+                     sum.calls / steps_,
+                     sum.seconds / steps_,
+                     {sum.work.bytes / steps_, sum.work.operations / steps_}});
   }
   std::ranges::sort(lines, std::greater(), &Line::seconds);
   return lines;
@@ -144,7 +154,8 @@ Status Profile::print(std::string_view title, const Peaks& peaks) const {
                      work.operations > 0 ? formatted("{:7.2f}", work.operations / seconds / 1e12) : ""});
   }
   table.push_back({"all stages", "", "", formatted("{:9.1f}", total * 1e6)});
-  table.push_back({"the device's peaks", "", "", "", "", formatted("{:6.0f}", peaks.gigabytes_per_second), formatted("{:7.2f}", peaks.teraflops)});
+  table.push_back({"the device's peaks", "", "", "", "", formatted("{:6.0f}", peaks.gigabytes_per_second),
+                   formatted("{:7.2f}", peaks.teraflops)});
   TRY(lanefold::print("\n"));
   return print_table(table);
 }
@@ -153,8 +164,12 @@ Json Profile::to_json() const {
   Json stages = Json::array();
   for (const auto& [port, shape, calls, seconds, work] : lines_of_a_step()) {
     const auto rate = [&](double amount) { return amount > 0 && seconds > 0 ? Json(amount / seconds) : Json(); };
-    stages.push_back({{"port", port}, {"matrices", shape}, {"calls", calls}, {"seconds", seconds},
-                      {"gb_s", rate(work.bytes / 1e9)}, {"tflop_s", rate(work.operations / 1e12)}});
+    stages.push_back({{"port", port},
+                      {"matrices", shape},
+                      {"calls", calls},
+                      {"seconds", seconds},
+                      {"gb_s", rate(work.bytes / 1e9)},
+                      {"tflop_s", rate(work.operations / 1e12)}});
   }
   return stages;
 }

@@ -117,7 +117,7 @@ void report(std::string_view family, const Blueprint& binding) {
   log_status(formatted("{} on {}: context of {}, {} of memory out of {}{}", family, describe(device),
                        counted(binding.limits.context, "token"), in_binary_units(binding.memory.total()),
                        in_binary_units(device.memory_limit_bytes),
- binding.draft.network ? ", drafting with " + binding.draft.choice.name() : ""));
+                       binding.draft.network ? ", drafting with " + binding.draft.choice.name() : ""));
 }
 
 Result<Blueprint> bind_and_report(const Model& model, const Target& target, const Workload& workload) {

@@ -81,7 +81,8 @@ Status check_same_vocabulary(const std::optional<std::filesystem::path>& target,
   const Tokenizer theirs = TRY(load_tokenizer(*drafter));
   const auto is_padding = [](std::string_view spelling) { return spelling.empty() || spelling.starts_with("[PAD"); };
   for (TokenId id = 0; std::cmp_less(id, std::min(ours.size(), theirs.size())); ++id) {
-    if (ours.spelling(id) == theirs.spelling(id) || is_padding(ours.spelling(id)) || is_padding(theirs.spelling(id))) continue;
+    if (ours.spelling(id) == theirs.spelling(id) || is_padding(ours.spelling(id)) || is_padding(theirs.spelling(id)))
+      continue;
     return fail(ErrorKind::bad_input,
                 "the drafter has another vocabulary: token {} is '{:.40}' in it and '{:.40}' in the model; choose a "
                 "drafter of the same series, or --draft lookup",

@@ -59,7 +59,8 @@ Result<Runner::Progress> Runner::try_to_step(const Forward& forward) {
   const std::span<const Event> events = scheduler_.commit(TRY(forward(batch)));
   Progress progress{events, scheduler_.accounts(), static_cast<int>(batch.rows.size()), scheduler_.prompt_rows()};
   if (speculator_) {
-    progress.drafter_seconds = TRY(speculator_->finish_step(batch, scheduler_.readers(), static_cast<int>(events.size())));
+    progress.drafter_seconds =
+        TRY(speculator_->finish_step(batch, scheduler_.readers(), static_cast<int>(events.size())));
   }
   return progress;
 }

@@ -105,7 +105,8 @@ bool Sequence::keep_state(PrefixCache& cache, Batch& batch) {
   return state_before_guesses_.has_value();
 }
 
-int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch, std::span<const TokenId> guesses) {
+int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch,
+                      std::span<const TokenId> guesses) {
   const int read = state_.tokens;
   const int free_rows = limits.rows - static_cast<int>(batch.rows.size());
   const int free_outputs = limits.outputs - static_cast<int>(batch.outputs.size());
@@ -117,7 +118,8 @@ int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch&
   }
   first_choice_ = batch.outputs.size();
   const int row_of_start = static_cast<int>(batch.rows.size()) - read;
-  for (int position = first_output_; position < end; ++position) add_output(position, row_of_start + position, limits, batch);
+  for (int position = first_output_; position < end; ++position)
+    add_output(position, row_of_start + position, limits, batch);
 
   // Each guess stands in the text while its output is made, for the penalties and the constraint to see.
   const size_t known = tokens_.size();

@@ -43,7 +43,8 @@ class Sequence {
 
   /// A draft for as many guesses as it could verify, up to `most`. It must decode.
   Draft ask_for_draft(int most, const PrefixCache& cache) const;
-  /// Recurrent state cannot be cut back, so a model that has it keeps a copy while it verifies. False if there is no room.
+  /// Recurrent state cannot be cut back, so a model that has it keeps a copy while it verifies. False if there is no
+  /// room.
   bool keep_state(PrefixCache& cache, Batch& batch);
 
   /// Adds up to `rows` unread tokens to the batch, as the limits leave room. Gives their count, which may be 0.

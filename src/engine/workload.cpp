@@ -41,7 +41,8 @@ Limits with_slots(Limits limits, const Program& program, const Workload& workloa
 }
 
 Result<Blueprint> bind_context(const Model& model, const Target& target, const Workload& workload, int context) {
-  Recording recording = TRY(model.record(context, workload.draft.kind == DrafterKind::mtp ? Part::tapped_model : Part::model));
+  Recording recording =
+      TRY(model.record(context, workload.draft.kind == DrafterKind::mtp ? Part::tapped_model : Part::model));
   const Limits limits = with_slots(limits_for(workload, target.table->kind, context), recording.program, workload);
   Binding binding = TRY(bind_program(std::move(recording.program), target, limits));
   binding.notes.insert(binding.notes.begin(), recording.notes.begin(), recording.notes.end());
@@ -81,10 +82,11 @@ Result<Blueprint> bind_shared_pool(const Model& model, const Target& target, Wor
   sparing.device.memory_limit_bytes = std::midpoint<uint64_t>(least.memory.total(), target.device.memory_limit_bytes);
   const int context = least.limits.context;
   const int64_t all = int64_t{workload.sequences} * round_up(context, kPageTokens);
-  Blueprint binding = TRY(bind_most(context, static_cast<int>(std::min<int64_t>(all, kMostPoolTokens)), [&](int tokens) {
-    workload.pool_tokens = tokens;
-    return bind_context(model, sparing, workload, context);
-  }));
+  Blueprint binding =
+      TRY(bind_most(context, static_cast<int>(std::min<int64_t>(all, kMostPoolTokens)), [&](int tokens) {
+        workload.pool_tokens = tokens;
+        return bind_context(model, sparing, workload, context);
+      }));
   binding.target = target;
   return binding;
 }
@@ -127,16 +129,18 @@ Limits limits_for(const Workload& workload, BackendKind kind, int context) {
 
 Result<Blueprint> bind_workload(const Model& model, const Target& target, const Workload& workload) {
   if (workload.draft.kind == DrafterKind::automatic) {
-    return bind_with_default_drafter(model, workload, [&](const Workload& it) { return bind_workload(model, target, it); });
+    return bind_with_default_drafter(model, workload,
+                                     [&](const Workload& it) { return bind_workload(model, target, it); });
   }
   if (workload.shares_pool && !workload.pool_tokens) return bind_shared_pool(model, target, workload);
   const int pool = workload.pool_tokens.value_or(0) > 0 ? *workload.pool_tokens : kUnlimited;
   if (workload.context > pool) {
-    return fail(ErrorKind::bad_input, "a KV cache of {} tokens cannot hold a context of {}; raise it, or lower -c", pool,
-                *workload.context);
+    return fail(ErrorKind::bad_input, "a KV cache of {} tokens cannot hold a context of {}; raise it, or lower -c",
+                pool, *workload.context);
   }
   if (workload.context) return bind_context(model, target, workload, *workload.context);
-  return bind_largest(model, target, workload, std::min({kDefaultContext, workload.longest, model.max_context(), pool}));
+  return bind_largest(model, target, workload,
+                      std::min({kDefaultContext, workload.longest, model.max_context(), pool}));
 }
 
 Result<Blueprint> bind_largest(const Model& model, const Target& target, const Workload& workload, int longest) {

@@ -22,9 +22,9 @@ struct Workload {
   bool constrained = false;   // whether requests may have a Constraint
   bool scores = false;        // whether prompts' tokens are scored
   bool keeps_prefix = false;  // whether requests do, for which recurrent and windowed layers need snapshots
-  bool echoes = false;  // whether some requests score theirs, which may then take more steps
-  /// Whether the sequences may share a KV cache that is too small for them all at full length, and be pre-empted. Unless
-  /// `pool_tokens` gives its size, it holds one context, and more in up to half of the memory that is then left.
+  bool echoes = false;        // whether some requests score theirs, which may then take more steps
+  /// Whether the sequences may share a KV cache that is too small for them all at full length, and be pre-empted.
+  /// Unless `pool_tokens` gives its size, it holds one context, and more in up to half of the memory that is then left.
   bool shares_pool = false;
   std::optional<int> pool_tokens;
   DraftChoice draft;

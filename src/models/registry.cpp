@@ -5,8 +5,9 @@
 namespace lanefold {
 
 RecordFamily record_bitnet, record_gemma3, record_gemma3_text, record_gemma4, record_glm4_moe, record_gpt2,
-    record_gpt_oss, record_granitemoe, record_granitemoehybrid, record_llama, record_mamba2, record_mistral, record_mixtral,
-    record_nemotron_h, record_phi3, record_qwen2, record_qwen3, record_qwen3_5, record_qwen3_5_moe, record_qwen3_moe;
+    record_gpt_oss, record_granitemoe, record_granitemoehybrid, record_llama, record_mamba2, record_mistral,
+    record_mixtral, record_nemotron_h, record_phi3, record_qwen2, record_qwen3, record_qwen3_5, record_qwen3_5_moe,
+    record_qwen3_moe;
 
 constexpr Family kFamilies[] = {
     {"bitnet", "BitNet b1.58 2B-4T", "squared ReLU; a norm before each block's last linear", record_bitnet},

@@ -59,7 +59,8 @@ int Batch::context() const {
 }
 
 BatchView Batch::view() const {
-  return {rows.data(), sequences.data(), pages.data(), outputs.data(), adjustments.data(), masks.data(), count(sequences)};
+  return {rows.data(),        sequences.data(), pages.data(),    outputs.data(),
+          adjustments.data(), masks.data(),     count(sequences)};
 }
 
 }  // namespace lanefold

@@ -46,7 +46,8 @@ struct Step {
   Pass trunk;
   Pass head;             // has no stages if the batch has no outputs
   std::byte* workspace;  // BackendTable::workspace_bytes of device memory
-  /// If given, the step runs to its end, and this gets the time of each stage. Taking the times slows the step a little.
+  /// If given, the step runs to its end, and this gets the time of each stage. Taking the times slows the step a
+  /// little.
   std::vector<double>* stage_seconds = nullptr;
 };
 

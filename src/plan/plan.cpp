@@ -29,7 +29,8 @@ Result<std::unique_ptr<Plan>> Plan::load(Binding binding, const Plan* beside) {
 
 Result<std::byte*> Plan::allocate_state(size_t bytes, bool for_host) {
   if (bytes == 0) return nullptr;
-  return state_.emplace_back(TRY(for_host ? backend_->allocate_for_host(bytes) : backend_->allocate(bytes)), bytes).data();
+  return state_.emplace_back(TRY(for_host ? backend_->allocate_for_host(bytes) : backend_->allocate(bytes)), bytes)
+      .data();
 }
 
 Status Plan::allocate_values() {
@@ -48,7 +49,8 @@ Status Plan::allocate_values() {
   const Results& results = binding_.program.results();
   for (const Value& value : binding_.program.values()) {
     const auto id = static_cast<ValueId>(values_.size());
-    values_.push_back(TRY(allocate_state(binding_.pinned_bytes(value), id == results.tokens || id == results.logprobs)));
+    values_.push_back(
+        TRY(allocate_state(binding_.pinned_bytes(value), id == results.tokens || id == results.logprobs)));
   }
   arena_ = TRY(allocate_state(memory.arena));
   scratch_ = TRY(allocate_state(memory.scratch));
@@ -149,8 +151,12 @@ Pass Plan::prepare(Section section, size_t rows, const Batch& batch) {
 
 Status Plan::run_stages(const Batch& batch, std::vector<Timing>* timings) {
   std::vector<double> seconds;
-  const Step step{batch, binding_.limits, prepare(Section::trunk, batch.rows.size(), batch),
-                  prepare(Section::head, batch.outputs.size(), batch), workspace_, timings != nullptr ? &seconds : nullptr};
+  const Step step{batch,
+                  binding_.limits,
+                  prepare(Section::trunk, batch.rows.size(), batch),
+                  prepare(Section::head, batch.outputs.size(), batch),
+                  workspace_,
+                  timings != nullptr ? &seconds : nullptr};
   TRY(backend_->run(step));
   for (size_t next = 0; const Pass* pass : {&step.trunk, &step.head}) {
     if (timings == nullptr) break;

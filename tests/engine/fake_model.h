@@ -81,7 +81,7 @@ class FakeModel {
       const std::vector<TokenId> text = text_up_to(batch, batch.rows.at(output.row));
       const auto adjustments = std::span(batch.adjustments).subspan(output.first_adjustment, output.adjustment_count);
       choices.push_back(fake_choice(text, output.sampling.seed, adjustments, output.scored,
- output.first_mask_word < 0 ? kAnyToken : batch.masks.at(output.first_mask_word)));
+                                    output.first_mask_word < 0 ? kAnyToken : batch.masks.at(output.first_mask_word)));
     }
     return choices;
   }
@@ -142,7 +142,8 @@ inline std::vector<Adjustment> expected_adjustments(const Request& request, std:
   std::map<TokenId, Adjustment> changes;
   for (const auto& [token, count] : recent)
     changes[token] = {token, 0, penalties.repetition, penalties.presence + penalties.frequency * count};
-  for (const auto& [token, bias] : request.biases) changes.try_emplace(token, Adjustment{token}).first->second.bias = bias;
+  for (const auto& [token, bias] : request.biases)
+    changes.try_emplace(token, Adjustment{token}).first->second.bias = bias;
   const auto values = std::views::values(changes);
   return {values.begin(), values.end()};
 }

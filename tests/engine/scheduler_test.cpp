@@ -200,7 +200,8 @@ TEST(Scheduler, SnapshotsServeARetryTheNextTurnAndACommonStart) {
 }
 
 TEST(Scheduler, ALongTextHoldsOnlyItsWindowsPages) {
-  const Limits limits{.rows = 40, .context = 2000, .pages = 125, .slots = 1, .window = 33, .vocabulary = kFakeVocabulary};
+  const Limits limits{
+      .rows = 40, .context = 2000, .pages = 125, .slots = 1, .window = 33, .vocabulary = kFakeVocabulary};
   Rig rig(limits);
   rig.submit({.prompt = text_of(900), .max_tokens = 100});
   while (!rig.scheduler.idle()) {

@@ -29,7 +29,8 @@ class Simulation {
         failures_(failures),
         limits_(random_limits(seed % 3)),
         model_(limits_),
-        runner_(limits_, [this](const Batch& batch) { return forward(batch); }, random_speculator(), limits_.slots > 0) {}
+        runner_(
+            limits_, [this](const Batch& batch) { return forward(batch); }, random_speculator(), limits_.slots > 0) {}
 
   void run() {
     for (int round = 0; round < 30; ++round) {

@@ -25,13 +25,15 @@ TEST(Lookup, GoesOnAsTheLongestMatchDidAndNoFurtherThanItEarns) {
 
 /// What two turns give, and how much of the second is reused.
 std::pair<std::vector<Event>, int> two_turns(Request request, bool recurs, int depth, int& accepted) {
-  const Limits limits{.rows = 64, .outputs = 8, .context = 128, .pages = 16, .slots = recurs ? 6 : 0, .vocabulary = kFakeVocabulary};
+  const Limits limits{
+      .rows = 64, .outputs = 8, .context = 128, .pages = 16, .slots = recurs ? 6 : 0, .vocabulary = kFakeVocabulary};
   FakeModel model(limits);
   auto owned = std::make_unique<FakeDrafter>();
   FakeDrafter& drafter = *owned;
   drafter.mistake = [calls = 0]() mutable { return ++calls % 11 == 0 ? 1 : 0; };
   Runner runner(
-      limits, [&](const Batch& batch) { return model.run(batch); }, std::make_unique<Speculator>(std::move(owned), depth), recurs);
+      limits, [&](const Batch& batch) { return model.run(batch); },
+      std::make_unique<Speculator>(std::move(owned), depth), recurs);
   std::vector<Event> events;
   Account account;
   for (int turn = 0; turn < 2; ++turn) {
@@ -54,7 +56,8 @@ TEST(Verification, GuessesPastAStopTokenChangeNeitherTheReplyNorTheCache) {
   int accepted = 0;
   for (const bool recurs : {false, true}) {
     for (int seed = 0; seed < 60; ++seed) {
-      const Request request{.prompt = text_of(5 + seed % 20, seed), .max_tokens = 40, .stop_tokens = {3}, .keep_prefix = true};
+      const Request request{
+          .prompt = text_of(5 + seed % 20, seed), .max_tokens = 40, .stop_tokens = {3}, .keep_prefix = true};
       EXPECT_EQ(two_turns(request, recurs, 7, accepted), two_turns(request, recurs, 0, accepted)) << seed;
     }
   }
@@ -78,7 +81,8 @@ struct Machine {
       int accepted = 0;
       while (accepted < depth && std::bernoulli_distribution(chance)(random)) ++accepted;
       const double noise = std::uniform_real_distribution(0.98, 1.02)(random);
-      const Measurement step{streams * (1 + depth), streams * (1 + accepted), depth * guess_seconds, noise + depth * row_seconds};
+      const Measurement step{streams * (1 + depth), streams * (1 + accepted), depth * guess_seconds,
+                             noise + depth * row_seconds};
       policy.record(step);
       seconds += step.drafter_seconds + step.target_seconds;
       emitted += 1 + accepted;
@@ -136,7 +140,9 @@ class Hints : public testing::Test {
   HintFile file_for(const Device& device, std::string_view target = "a", std::string_view drafter = "b") const {
     return {folder.path(), target, drafter, device};
   }
-  std::filesystem::path stored() const { return std::filesystem::directory_iterator(folder.path() / "speculation")->path(); }
+  std::filesystem::path stored() const {
+    return std::filesystem::directory_iterator(folder.path() / "speculation")->path();
+  }
 
   const ScratchFolder folder;
   const Device card{.kind = BackendKind::rocm, .name = "A card", .architecture = "gfx1100"};
@@ -158,8 +164,11 @@ TEST_F(Hints, ServeOnlyTheSameModelsOnTheSameDevice) {
 TEST_F(Hints, OneThatCannotBeReadTellsNothing) {
   std::string text;
   std::getline(std::ifstream(stored()), text);
-  const auto with = [&](std::string_view from, std::string_view to) { return std::string(text).replace(text.find(from), from.size(), to); };
-  for (const std::string& spoilt : {std::string(), text.substr(0, 200), std::string("[1]"), with("\"version\":1", "\"version\":2"),
+  const auto with = [&](std::string_view from, std::string_view to) {
+    return std::string(text).replace(text.find(from), from.size(), to);
+  };
+  for (const std::string& spoilt :
+       {std::string(), text.substr(0, 200), std::string("[1]"), with("\"version\":1", "\"version\":2"),
         with("gfx1100", "gfx1151"), with("\"cost\":", "\"cost\":-"), with("\"samples\":", "\"samples\":null,\"x\":")}) {
     std::ofstream(stored()) << spoilt;
     EXPECT_EQ(file_for(card).read(), Experience()) << spoilt;

@@ -82,6 +82,13 @@ def granite(**changes: Any) -> dict[str, Any]:
     )
 
 
+def granite_3() -> dict[str, Any]:
+    own = {key: value for key, value in granite().items() if not key.startswith("mamba_")}
+    return without(own, "layer_types", "position_embedding_type", "shared_intermediate_size") | {
+        "model_type": "granitemoe"
+    }
+
+
 def nemotron(pattern: str, **changes: Any) -> dict[str, Any]:
     own = {"mamba_num_heads": 6, "mamba_head_dim": 16, "ssm_state_size": 24, "n_groups": 3, "conv_kernel": 4}
     own |= {"chunk_size": 16, "head_dim": 32, "num_hidden_layers": len(pattern), "use_conv_bias": True}
@@ -90,7 +97,7 @@ def nemotron(pattern: str, **changes: Any) -> dict[str, Any]:
         own |= {"n_routed_experts": 6, "num_experts_per_tok": 2, "n_shared_experts": 1, "n_group": 1, "topk_group": 1}
         own |= {"moe_intermediate_size": 40, "moe_shared_expert_intermediate_size": 56, "norm_topk_prob": True}
         own |= {"routed_scaling_factor": 2}
-    # In a prompt, transformers keeps the steps above time_step_min. It does not when it decodes, and lanefold never does.
+    # transformers keeps a prompt's steps above time_step_min. It does not when it decodes, and lanefold never does.
     more = {"hybrid_override_pattern": pattern, "layer_norm_epsilon": 0.01, "time_step_min": 1e-9}
     return without(decoder("nemotron_h", **own, **more), "rms_norm_eps", "rope_theta") | changes
 
@@ -159,6 +166,7 @@ CASES = {
         v5=True,
     ),
     "granite": case(granite(), F16),
+    "granite-3": case(granite_3(), BF16),
     "granite-stacked": case(granite(mamba_d_head="auto"), F16, v5=True, stacked=True),
     "granite-dense-rope": case(granite(position_embedding_type="rope", mamba_d_head="auto", **NO_EXPERTS), BF16),
     "nemotron": case(nemotron("M-*E"), F16, edit=also_holding("mtp.layers.0.eh_proj.weight")),

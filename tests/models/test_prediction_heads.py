@@ -1,4 +1,4 @@
-"""Multi-token prediction heads, fed by the drafter, against transformers' own module. The heads are seeded, not trained."""
+"""Multi-token prediction heads, fed by the drafter, against transformers' own module. The heads are untrained."""
 
 import json
 import os
@@ -69,7 +69,9 @@ def test_the_plan_counts_the_head_but_not_the_tables_that_it_shares(bin_dir, tmp
     config = CONFIGS["qwen3.5"] | {"vocab_size": 100_000}
     write_checkpoint(case(config, F16), tmp_path / "model")
     folder = add_head(tmp_path / "model")
-    plans = {draft: Program(bin_dir).json("inspect", folder, "-c", 64, "--draft", draft) for draft in ("auto", "lookup")}
+    plans = {
+        draft: Program(bin_dir).json("inspect", folder, "-c", 64, "--draft", draft) for draft in ("auto", "lookup")
+    }
     assert (plans["auto"]["drafter"], plans["lookup"]["drafter_bytes"]) == ("mtp", 0)
     table_bytes = 2 * config["vocab_size"] * json.loads((folder / "config.json").read_text())["hidden_size"]
     assert 0 < plans["auto"]["drafter_bytes"] < table_bytes

@@ -58,8 +58,14 @@ Program expanded(const Program& original, std::string_view name, Bucket bucket) 
 
 /// Gives the names of the fused ops that the model has.
 std::set<std::string_view> expect_equal_expansions(bool hybrid) {
-  Transformer model(DType::f16, {.hidden = 24, .head_size = 8, .kv_heads = 2, .query_heads = 4, .mlp = 40,
-                                 .samples = true, .bitlinear = !hybrid, .hybrid = hybrid});
+  Transformer model(DType::f16, {.hidden = 24,
+                                 .head_size = 8,
+                                 .kv_heads = 2,
+                                 .query_heads = 4,
+                                 .mlp = 40,
+                                 .samples = true,
+                                 .bitlinear = !hybrid,
+                                 .hybrid = hybrid});
   Random random(1);
   record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, add_norm(model.program, random, 24, 1)});
   const Batch batch = steps_of({.lengths = {290, 3, 20}, .chunks = {290}, .output_stride = 9}, 99).batches.front();

@@ -178,7 +178,9 @@ def test_a_plan_is_what_loading_then_takes(places, serve_places, bin_dir):
     assert f"use -c {largest}" in server.refusal(LOAD, {"model": "a", "context": largest + 16})
     assert "context must be" in server.refusal(LOAD, {"model": "a", "context": 0})
     assert entries(server)["a"]["context"] == 512
-    assert server.call(LOAD, {"model": "a", "context": largest})["context"] == entries(server)["a"]["context"] == largest
+    assert (
+        server.call(LOAD, {"model": "a", "context": largest})["context"] == entries(server)["a"]["context"] == largest
+    )
 
 
 def test_the_servers_context_is_lowered_to_a_models_own_limit(places, serve_places):

@@ -52,7 +52,9 @@ def test_a_name_loads_its_model_and_the_one_used_longest_ago_makes_room(room_for
         assert server.call(f"/props?model={kept[0]}")["model_alias"] == kept[0]  # which is no use of it
         assert loaded(server) == set(kept)
     catalog = server.call(CATALOG)
-    assert catalog["used_bytes"] == sum(each["memory_bytes"] or 0 for each in catalog["data"]) <= catalog["budget_bytes"]
+    assert (
+        catalog["used_bytes"] == sum(each["memory_bytes"] or 0 for each in catalog["data"]) <= catalog["budget_bytes"]
+    )
     assert answer(server, None)[0] == server.call("/props")["model_alias"] == "b"
     contexts = {model["id"]: model["max_model_len"] for model in server.call("/v1/models")["data"]}
     assert contexts == {"a": None, "b": 64, "c": 64}
@@ -72,7 +74,9 @@ def test_many_clients_share_one_place_among_three_models(room_for):
     server = room_for(1)
     names = "abc" * 40
     with ThreadPoolExecutor(24) as pool:
-        assert [text for _, text, _ in pool.map(lambda name: answer(server, name), names)] == [f"I am {n}" for n in names]
+        assert [text for _, text, _ in pool.map(lambda name: answer(server, name), names)] == [
+            f"I am {n}" for n in names
+        ]
     changes = re.findall(r"^(loading|unloaded) ", server.log, re.MULTILINE)
     assert changes == ["loading", "unloaded"] * (len(changes) // 2) + ["loading"]
 
@@ -143,7 +147,11 @@ def test_a_load_that_fails_after_making_room_brings_the_other_back(places, serve
 def test_activity_and_kernels_tell_of_the_loaded_models(room_for, places, bin_dir):
     server = room_for(2, context=LONG)
     assert server.call("/v1/internal/activity")["models"] == server.call("/v1/internal/kernels")["data"] == []
-    assert (server.call("/props")["device"]["id"], server.call("/slots"), server.metric("n_decode_total")) == ("cpu", [], 0)
+    assert (server.call("/props")["device"]["id"], server.call("/slots"), server.metric("n_decode_total")) == (
+        "cpu",
+        [],
+        0,
+    )
     with server.open(TEXT, ENDLESS | {"model": "b"}) as stream:
         stream.readline()
         (model,) = server.call("/v1/internal/activity")["models"]

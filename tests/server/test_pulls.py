@@ -36,7 +36,13 @@ def pull_and_stall(server, hub):
 def test_a_pull_shows_its_progress_and_resumes_after_cancelling(places, serve_places, weights):
     server = serve_places()
     pull_and_stall(server, places.hub)
-    progress = {"id": MODEL, "file": "model.safetensors", "done_bytes": PART, "total_bytes": len(weights), "error": None}
+    progress = {
+        "id": MODEL,
+        "file": "model.safetensors",
+        "done_bytes": PART,
+        "total_bytes": len(weights),
+        "error": None,
+    }
     assert server.call(PULL, NAMED, 202) == progress | {"state": "running"}
     assert "cancel that first" in server.refusal(REMOVE, NAMED, 409)
     assert server.call(CANCEL, NAMED) == progress | {"state": "cancelled"}

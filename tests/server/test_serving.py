@@ -139,7 +139,12 @@ def test_without_the_key_only_health_and_the_page_answer(serve, scripted, tmp_pa
 
 
 def test_llama_servers_flags_and_variables(serve, scripted):
-    variables = {"LLAMA_ARG_MODEL": str(scripted), "LLAMA_ARG_CTX_SIZE": "96", "LLAMA_ARG_ALIAS": "a", "LLAMA_ARG_X": "1"}
+    variables = {
+        "LLAMA_ARG_MODEL": str(scripted),
+        "LLAMA_ARG_CTX_SIZE": "96",
+        "LLAMA_ARG_ALIAS": "a",
+        "LLAMA_ARG_X": "1",
+    }
     server = serve("-np", 3, "-ngl", 99, "--jinja", "-fa", "on", "--mlock", "-a", "b", "-n", 4, "-t", -1, **variables)
     props = server.call("/props")
     assert (props["model_alias"], props["total_slots"], props["default_generation_settings"]["n_ctx"]) == ("b", 3, 96)

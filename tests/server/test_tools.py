@@ -104,7 +104,7 @@ def test_calls_come_back_as_the_template_got_them(imitate, name, format_name):
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name] not in ("gemma", "gpt_oss")])
 def test_the_grammar_allows_what_the_template_prints(imitate, name):
-    """Under a grammar Gemma writes JSON, and gpt-oss orders a call's header as it does itself and its template does not."""
+    """Under a grammar Gemma writes JSON, and gpt-oss orders a call's header otherwise than its template."""
     calls = CALLS[:1] if FORMATS[name] in ONE_CALL_A_TURN else CALLS
     server = imitate(name, reply_in(name, calls))
     strict = [each | {"function": each["function"] | {"strict": True}} for each in TOOLS]
@@ -210,4 +210,6 @@ def test_a_template_without_tools_has_them_explained(speaker):
     assert "the system message explains them" in reply["account"]["notes"][0]
     messages = [*say("Hi"), reply["choices"][0]["message"], {"role": "tool", "content": "Done."}]
     prompt = server.call("/apply-template", {"messages": messages, "tools": TOOLS})["prompt"]
-    assert prompt.startswith("[system]You can call") and prompt.endswith("[user]<tool_response>\nDone.\n</tool_response>")
+    assert prompt.startswith("[system]You can call") and prompt.endswith(
+        "[user]<tool_response>\nDone.\n</tool_response>"
+    )

@@ -58,7 +58,8 @@ class CpuBackend final : public Backend {
         for (const Stage& stage : pass->stages) {
           stage.port->launch(stage.op, call);
           team_->barrier();
-          if (thread == 0 && step.stage_seconds != nullptr) step.stage_seconds->push_back(std::exchange(watch, {}).seconds());
+          if (thread == 0 && step.stage_seconds != nullptr)
+            step.stage_seconds->push_back(std::exchange(watch, {}).seconds());
         }
       }
     });

@@ -80,7 +80,8 @@ void GpuBackend::launch(const Step& step, const StagedBatch& staged, std::option
 /// The host's clock tells how long the device's ticks are.
 Status GpuBackend::time_stages(const Step& step, const StagedBatch& staged) {
   std::vector<uint64_t> ticks(kIdleStamps + step.trunk.stages.size() + step.head.stages.size());
-  if (ticks.size() > kMostStamps) return fail(ErrorKind::unsupported, "a step of {} stages is too long to time", ticks.size());
+  if (ticks.size() > kMostStamps)
+    return fail(ErrorKind::unsupported, "a step of {} stages is too long to time", ticks.size());
   if (ticks_ == nullptr) ticks_ = reinterpret_cast<uint64_t*>(TRY(allocate(kMostStamps * sizeof(uint64_t))));
   const std::optional<size_t> graph = graph_for(step, staged);
   TRY(finish());
@@ -94,7 +95,8 @@ Status GpuBackend::time_stages(const Step& step, const StagedBatch& staged) {
   double idle = before(1);
   for (size_t i = 2; i < kIdleStamps; ++i) idle = std::min(idle, before(i));
   const double tick = seconds / static_cast<double>(ticks.back() - ticks.front());
-  for (size_t i = kIdleStamps; i < ticks.size(); ++i) step.stage_seconds->push_back(std::max(before(i) - idle, 0.0) * tick);
+  for (size_t i = kIdleStamps; i < ticks.size(); ++i)
+    step.stage_seconds->push_back(std::max(before(i) - idle, 0.0) * tick);
   return {};
 }
 

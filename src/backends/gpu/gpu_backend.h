@@ -15,7 +15,7 @@ constexpr int kGraphRows = 64;
 
 struct GpuCall : Call {
   Stream* stream = nullptr;
-  int* counters = nullptr;  // one for each output, zero on entry and left zero
+  int* counters = nullptr;         // one for each output, zero on entry and left zero
   std::span<const Stage> earlier;  // in this pass
   std::span<const Stage> later;
 
@@ -30,7 +30,8 @@ class GpuBackend final : public Backend {
   using Stamp = void (*)(Stream& stream, uint64_t* ticks);
   static Result<std::unique_ptr<Backend>> open(const Device& device, const Disabled& disabled, Stamp stamp);
 
-  GpuBackend(std::unique_ptr<Stream> stream, bool use_graphs, Stamp stamp) : stream_(std::move(stream)), use_graphs_(use_graphs), stamp_(stamp) {}
+  GpuBackend(std::unique_ptr<Stream> stream, bool use_graphs, Stamp stamp)
+      : stream_(std::move(stream)), use_graphs_(use_graphs), stamp_(stamp) {}
 
   Result<std::byte*> allocate(size_t bytes) override { return stream_->allocate(bytes); }
   Result<std::byte*> allocate_for_host(size_t bytes) override { return stream_->allocate_pinned(bytes); }
@@ -54,7 +55,7 @@ class GpuBackend final : public Backend {
   std::unique_ptr<Stream> stream_;
   bool use_graphs_;
   Stamp stamp_;
-  uint64_t* ticks_ = nullptr;  // for timed steps
+  uint64_t* ticks_ = nullptr;                                              // for timed steps
   std::map<std::tuple<const Stage*, const Stage*, bool>, size_t> graphs_;  // by the two schedules, and whether timed
   std::array<std::span<std::byte>, 2> staging_;
 };

@@ -27,10 +27,11 @@ Result<DraftPlan> plan_drafter(const DraftChoice& choice, const Model& model, Hi
   const Model& drafter = is_head ? model : *choice.model;
   // The models of one series pad their tables by a few hundred rows, each in its own way.
   if (std::abs(drafter.vocabulary() - model.vocabulary()) > model.vocabulary() / 100) {
-    return fail(ErrorKind::bad_input,
-                "the drafter has another vocabulary, of {} tokens where the model's has {}; choose a drafter of the same "
-                "series, or --draft lookup",
-                drafter.vocabulary(), model.vocabulary());
+    return fail(
+        ErrorKind::bad_input,
+        "the drafter has another vocabulary, of {} tokens where the model's has {}; choose a drafter of the same "
+        "series, or --draft lookup",
+        drafter.vocabulary(), model.vocabulary());
   }
   const int context = std::min({kDrafterContext, target.limits.context, drafter.max_context()});
   Recording recording = TRY(drafter.record(context, is_head ? Part::prediction_head : Part::model));

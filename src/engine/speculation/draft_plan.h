@@ -20,8 +20,8 @@ struct DraftChoice {
   std::optional<Model> model;
   std::string model_name;
   std::optional<std::filesystem::path> model_path;  // a shape has none
-  std::optional<int> depth;            // instead of the policy's
-  std::filesystem::path cache_folder;  // of the hint files; empty for none
+  std::optional<int> depth;                         // instead of the policy's
+  std::filesystem::path cache_folder;               // of the hint files; empty for none
 
   /// "lookup", "mtp" or the model's name.
   std::string name() const;

@@ -29,8 +29,8 @@ class Digest {
 bool is_sound(const Tally& tally) {
   constexpr double kMost = 1e9;
   const auto within_range = [](double number) { return number > 0 && number < kMost; };
-  return tally == Tally() || (within_range(tally.tokens) && within_range(tally.cost) && tally.samples > 0 &&
-                              tally.samples <= kMostSamples);
+  return tally == Tally() ||
+         (within_range(tally.tokens) && within_range(tally.cost) && tally.samples > 0 && tally.samples <= kMostSamples);
 }
 
 }  // namespace
@@ -95,7 +95,8 @@ Status HintFile::write(const Experience& experience) const {
   for (size_t load = 0; load < experience.size(); ++load) {
     for (size_t level = 1; level < kDraftDepths.size(); ++level) {
       const auto& [tokens, cost, samples] = experience[load][level];
-      file["loads"][load][std::to_string(kDraftDepths[level])] = {{"tokens", tokens}, {"cost", cost}, {"samples", samples}};
+      file["loads"][load][std::to_string(kDraftDepths[level])] = {
+          {"tokens", tokens}, {"cost", cost}, {"samples", samples}};
     }
   }
   std::error_code error;

@@ -21,7 +21,8 @@ class HintFile {
   static constexpr int kVersion = 1;
 
   /// `target` and `drafter` are fingerprints.
-  HintFile(const std::filesystem::path& folder, std::string_view target, std::string_view drafter, const Device& device);
+  HintFile(const std::filesystem::path& folder, std::string_view target, std::string_view drafter,
+           const Device& device);
 
   /// A file that is missing, damaged or of another version or key tells nothing.
   Experience read() const;

@@ -17,7 +17,8 @@ uint32_t hash_before(std::span<const TokenId> text, int place) {
 /// How many tokens before `place` equal those at the text's end.
 int match_before(std::span<const TokenId> text, int place) {
   int length = 0;
-  while (length < std::min(place, kLongestMatch) && text[place - 1 - length] == text[text.size() - 1 - length]) ++length;
+  while (length < std::min(place, kLongestMatch) && text[place - 1 - length] == text[text.size() - 1 - length])
+    ++length;
   return length;
 }
 

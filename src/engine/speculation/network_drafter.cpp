@@ -35,14 +35,16 @@ Status NetworkDrafter::observe(const Batch& batch, std::span<const RequestId> re
     Lane& lane = lanes_[lanes_.number_of(readers[i])];
     const int kept = batch.rows[row].position - lane.first_hidden;  // those after them came of wrong guesses
     lane.hidden.resize(kept >= 0 && kept <= std::ssize(lane.hidden) ? kept : 0);
-    for (auto next = numbers.begin(); next != numbers.end(); next += width) lane.hidden.emplace_back(next, next + width);
+    for (auto next = numbers.begin(); next != numbers.end(); next += width)
+      lane.hidden.emplace_back(next, next + width);
     while (lane.hidden.size() > kKeptHiddenRows) lane.hidden.pop_front();
     lane.first_hidden = batch.rows[row].position + count - static_cast<int>(lane.hidden.size());
   }
   return {};
 }
 
-/// It goes on from where it had read to if it can, and else starts afresh near the text's end. False if it cannot start.
+/// It goes on from where it had read to if it can, and else starts afresh near the text's end. False if it cannot
+/// start.
 bool NetworkDrafter::choose_start(Lane& lane, const Draft& draft) const {
   const auto size = static_cast<int>(draft.text.size());
   if (wiring_ && lane.first_hidden + std::ssize(lane.hidden) < size - 1) return false;

@@ -51,8 +51,9 @@ struct Verdict {
   bool settled() const { return samples >= kSamplesRequired; }
 };
 
-/// Chooses each step's depth by the measured time for each emitted token. It also keeps the balance of all the time that
-/// guessing has won and lost, and stops while that is in debt, so that even a useless drafter costs only the allowance.
+/// Chooses each step's depth by the measured time for each emitted token. It also keeps the balance of all the time
+/// that guessing has won and lost, and stops while that is in debt, so that even a useless drafter costs only the
+/// allowance.
 class Policy {
  public:
   explicit Policy(std::optional<int> forced_depth = {}, const Experience& experience = {});

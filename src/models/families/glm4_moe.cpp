@@ -40,7 +40,8 @@ int record_glm4_moe(const Config& file, const Scope& weights) {
     return config.max_context;
   }
   Stream x = embed(weights.recorder(), tables);
-  for (const Scope& layer : weights.list("model.layers", config.layers)) add_layer(x, layer, layer.index() < dense_layers);
+  for (const Scope& layer : weights.list("model.layers", config.layers))
+    add_layer(x, layer, layer.index() < dense_layers);
   predict_with_hidden(x, weights / "model.norm", norm, tables);
   return config.max_context;
 }

@@ -38,7 +38,8 @@ MambaConfig read_granite_mamba(const Config& config, int width) {
 int record_granite(bool recurs_by_default, const Config& file, const Scope& weights) {
   const Config settings = file.with_defaults(kGraniteDefaults);
   const DecoderConfig config = read_granite_decoder(settings);
-  const std::vector<bool> recurs = read_recurrent_layers(settings, config.layers, [&](int /*layer*/) { return recurs_by_default; });
+  const std::vector<bool> recurs =
+      read_recurrent_layers(settings, config.layers, [&](int /*layer*/) { return recurs_by_default; });
   const MambaConfig mixer =
       std::ranges::count(recurs, true) > 0 ? read_granite_mamba(settings, config.tokens.width) : MambaConfig();
   const MlpConfig shared{settings.integer("shared_intermediate_size", 0, kMaxConfigSize), config.mlp.activation};

@@ -21,10 +21,14 @@ struct Lookahead {
   }
 };
 
-inline int tuned(const char* name, int otherwise) { const char* v = std::getenv(name); return v ? std::atoi(v) : otherwise; }
+inline int tuned(const char* name, int otherwise) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : otherwise;
+}
 
 inline bool follows_idle_stages(const GpuCall& call) {
-  return call.earlier.size() >= 2 && call.earlier.back().port->layout == nullptr && call.earlier[call.earlier.size() - 2].port->layout == nullptr;
+  return call.earlier.size() >= 2 && call.earlier.back().port->layout == nullptr &&
+         call.earlier[call.earlier.size() - 2].port->layout == nullptr;
 }
 
 /// A linear's whole input in shared memory, after its prologue. Rows past the last repeat it, to fill a fragment.

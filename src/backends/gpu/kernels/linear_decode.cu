@@ -92,10 +92,12 @@ struct DecodeKernel {
     const int strip_bytes = a.depth() * kTileSide * 2, ring_bytes = kStages * kStageNumbers * 2;
     const int mb = follows_idle_stages(call) ? tuned("X_AHEAD", 0) : tuned("X_ALWAYS", 0);
     if (mb > 0 && a.up == nullptr && strip_bytes > ring_bytes) {
-      lookahead = {reinterpret_cast<const std::byte*>(a.weight) + ring_bytes, static_cast<size_t>(strip_bytes), a.strips(), std::min(strip_bytes - ring_bytes, (mb << 20) / a.strips() / 128 * 128)};
+      lookahead = {reinterpret_cast<const std::byte*>(a.weight) + ring_bytes, static_cast<size_t>(strip_bytes),
+                   a.strips(), std::min(strip_bytes - ring_bytes, (mb << 20) / a.strips() / 128 * 128)};
     }
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
-                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, {a, lookahead});
+                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)},
+                        {a, lookahead});
   }
 };
 

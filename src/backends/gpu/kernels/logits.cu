@@ -57,9 +57,8 @@ KERNEL(kChunkThreads) adjust_logits(LogitArguments a) {
   const Output output = a.output();
   await_inputs();
   auto* out = static_cast<float*>(a.out);
-  a.for_each_logit([&](TokenId token, float logit) {
-    out[a.index(token)] = a.batch.allows(output, token) ? logit : -INFINITY;
-  });
+  a.for_each_logit(
+      [&](TokenId token, float logit) { out[a.index(token)] = a.batch.allows(output, token) ? logit : -INFINITY; });
   sync_block();
   for (int i = thread_index(); i < output.adjustment_count; i += kChunkThreads) {
     const Adjustment change = a.batch.adjustments[output.first_adjustment + i];

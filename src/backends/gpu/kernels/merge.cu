@@ -1,12 +1,12 @@
-// Folds stored span states, with one thread for each output number.
+// Folds stored span states. A block takes 32 columns of one query, and a thread works out the step of one span. The
+// fold itself is a chain, so each group of lanes loads 32 spans at once, and then waits for its turn.
 
 #include "backends/gpu/kernels/span_fold.h"
 
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kMergeThreads = 64;
-constexpr int kSpanBatch = 32;  // spans loaded before the first is folded, since the fold itself is a chain
+constexpr int kMergeThreads = 128;
 
 struct MergeArguments {
   const float* states;
@@ -18,31 +18,75 @@ struct MergeArguments {
   Destination out;
 };
 
-KERNEL(kMergeThreads) merge_states(MergeArguments a) {
-  await_inputs();
-  const int column = block_y() * kMergeThreads + thread_index();
-  if (column >= a.head_size) return;
-  const size_t query = block_x();
-  const float* log_sums = a.log_sums + query * a.spans;
-  const float* states = a.states + query * a.spans * a.head_size + column;
+struct MergeShared {
+  Quad log_sums[kMergeThreads / 4];
+  FoldStep steps[kMergeThreads];
+  float sums[kGroupLanes];
+  float totals[kGroupLanes];
+};
 
-  SpanFold fold(a.sinks != nullptr ? a.sinks[block_x() % a.heads] : -kInfinity);
-  float sum = 0;
-  for (int first = 0; first < a.spans; first += kSpanBatch) {
-    float log_sum[kSpanBatch];
-    float state[kSpanBatch];
+/// Gives this thread's step, and moves `top` past all the block's spans.
+DEVICE FoldStep find_step(float log_sum, float& top) {
+  auto& log_sums = shared_memory<MergeShared>().log_sums;
+  log_sums[thread_index() / 4].at[thread_index() % 4] = log_sum;
+  sync_block();
+  float top_before = top;
+  UNROLL_BY(8)
+  for (int i = 0; i < kMergeThreads / 4; ++i) {
+    const Quad quad = log_sums[i];
     UNROLL
-    for (int j = 0; j < kSpanBatch; ++j) {
-      log_sum[j] = first + j < a.spans ? log_sums[first + j] : -kInfinity;
-      state[j] = first + j < a.spans ? states[(first + j) * a.head_size] : 0;
-    }
-    UNROLL
-    for (int j = 0; j < kSpanBatch; ++j) {
-      fold.begin(log_sum[j]);
-      fold.add(sum, log_sum[j] == -kInfinity ? 0 : state[j]);
+    for (int j = 0; j < 4; ++j) {
+      if (4 * i + j == thread_index()) top_before = top;
+      top = fmaxf(top, quad.at[j]);
     }
   }
-  a.out.store(query * a.head_size + column, sum * fold.normaliser());
+  return {top_before, log_sum};
+}
+
+KERNEL(kMergeThreads) merge_states(MergeArguments a) {
+  auto& shared = shared_memory<MergeShared>();
+  const int lane = thread_index() % kGroupLanes;
+  const int own_spans = thread_index() - lane;
+  const int column = block_y() * kGroupLanes + lane;
+  const size_t query = block_x();
+  const float* states = a.states + query * a.spans * a.head_size + std::min(column, a.head_size - 1);
+  float top = a.sinks != nullptr ? a.sinks[block_x() % a.heads] : -kInfinity;
+  if (own_spans == 0) {
+    shared.sums[lane] = 0;
+    shared.totals[lane] = first_total(top);
+  }
+  await_inputs();
+
+  for (int first = 0; first < a.spans; first += kMergeThreads) {
+    const int span = first + thread_index();
+    const float log_sum = span < a.spans ? a.log_sums[query * a.spans + span] : -kInfinity;
+    float state[kGroupLanes];
+    UNROLL
+    for (int j = 0; j < kGroupLanes; ++j) state[j] = states[std::min(first + own_spans + j, a.spans - 1) * a.head_size];
+    shared.steps[thread_index()] = find_step(log_sum, top);
+    UNROLL
+    for (int j = 0; j < kGroupLanes; ++j) {
+      if (shared.log_sums[(own_spans + j) / 4].at[j % 4] == -kInfinity) state[j] = 0;
+    }
+    sync_block();
+    for (int turn = 0; turn < std::min(a.spans - first, int{kMergeThreads}); turn += kGroupLanes) {
+      if (turn == own_spans) {
+        float sum = shared.sums[lane];
+        float total = shared.totals[lane];
+        UNROLL
+        for (int j = 0; j < kGroupLanes; ++j) {
+          shared.steps[turn + j].add(sum, state[j]);
+          shared.steps[turn + j].add_share(total);
+        }
+        shared.sums[lane] = sum;
+        shared.totals[lane] = total;
+      }
+      sync_block();
+    }
+  }
+  if (own_spans == 0 && column < a.head_size) {
+    a.out.store(query * a.head_size + column, shared.sums[lane] * normaliser_of(shared.totals[lane]));
+  }
 }
 
 struct MergeKernel {
@@ -50,7 +94,8 @@ struct MergeKernel {
 
   static void launch(const MergeStates& op, const GpuCall& call) {
     const int head_size = width_of(call, op.out) / op.heads;
-    call.stream->launch(merge_states, {{call.rows * op.heads, divide_up(head_size, kMergeThreads)}, kMergeThreads},
+    call.stream->launch(merge_states,
+                        {{call.rows * op.heads, divide_up(head_size, kGroupLanes)}, kMergeThreads, sizeof(MergeShared)},
                         {call.address<float>(op.states), call.address<float>(op.log_sums), call.vector(op.sinks),
                          op.heads, op.spans, head_size, destination(call, op.out)});
   }

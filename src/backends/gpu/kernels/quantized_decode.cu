@@ -291,7 +291,9 @@ struct DecodeKernel {
           const int matrices = given(next->up.weight) ? 2 : 1;
           const int strips = strips_of(call, *next) / matrices;
           const int strip_bytes = n.slabs * n.bands[0].format.bytes;
-          for (int m = 0; m < matrices; ++m) d.lookahead[m] = {n.bands[m].first, static_cast<size_t>(strip_bytes), strips, std::min(strip_bytes, (mb << 20) / matrices / strips / 128 * 128)};
+          for (int m = 0; m < matrices; ++m)
+            d.lookahead[m] = {n.bands[m].first, static_cast<size_t>(strip_bytes), strips,
+                              std::min(strip_bytes, (mb << 20) / matrices / strips / 128 * 128)};
         }
         break;
       }

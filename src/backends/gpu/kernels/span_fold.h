@@ -4,34 +4,52 @@
 
 namespace lanefold::gpu {
 
-/// The left fold over one query's spans. Kernels that fold as they go and the one that merges stored states all do it
-/// here, so their bits agree. The caller keeps the weighted sums, which start at zero.
-class SpanFold {
+/// One step of the left fold over a query's spans. Kernels that fold as they go and the one that merges stored states
+/// all take it here, so their bits agree.
+class FoldStep {
  public:
-  /// A sink is a first span whose state is zero. `sink` is -inf for none.
-  DEVICE explicit SpanFold(float sink) : top_(sink), total_(sink == -kInfinity ? 0 : 1) {}
-  SpanFold() = default;
-
-  /// Moves on to a span. If it is empty, add() leaves a sum as it was, given a finite state.
-  DEVICE void begin(float log_sum) {
+  FoldStep() = default;
+  /// `top` is the greatest log-sum before this span. An empty span leaves a sum as it was, given a finite state.
+  DEVICE FoldStep(float top, float log_sum) {
     const bool empty = log_sum == -kInfinity;
-    const float top = fmaxf(top_, log_sum);
-    old_share_ = empty ? 1 : fast_exp(top_ - top);
-    new_share_ = empty ? 0 : fast_exp(log_sum - top);
-    total_ = fmaf(total_, old_share_, new_share_);
-    top_ = top;
+    const float new_top = fmaxf(top, log_sum);
+    old_share_ = empty ? 1 : fast_exp(top - new_top);
+    new_share_ = empty ? 0 : fast_exp(log_sum - new_top);
   }
 
   DEVICE void add(float& sum, float state) const { sum = fmaf(state, new_share_, sum * old_share_); }
-
-  /// What turns the sums into the result.
-  DEVICE float normaliser() const { return total_ == 0 ? 0 : 1 / total_; }
+  /// For the sum of exp(log-sum - top).
+  DEVICE void add_share(float& total) const { total = fmaf(total, old_share_, new_share_); }
 
  private:
-  float top_ = -kInfinity;  // the greatest log-sum so far
-  float total_ = 0;         // the sum of exp(log-sum - top)
   float old_share_ = 1;
   float new_share_ = 0;
+};
+
+/// A sink is a first span whose state is zero. `sink` is -inf for none.
+DEVICE float first_total(float sink) { return sink == -kInfinity ? 0 : 1; }
+/// What turns the sums into the result.
+DEVICE float normaliser_of(float total) { return total == 0 ? 0 : 1 / total; }
+
+/// The steps, one after another. The caller keeps the weighted sums, which start at zero.
+class SpanFold {
+ public:
+  DEVICE explicit SpanFold(float sink) : top_(sink), total_(first_total(sink)) {}
+  SpanFold() = default;
+
+  DEVICE void begin(float log_sum) {
+    step_ = FoldStep(top_, log_sum);
+    step_.add_share(total_);
+    top_ = fmaxf(top_, log_sum);
+  }
+
+  DEVICE void add(float& sum, float state) const { step_.add(sum, state); }
+  DEVICE float normaliser() const { return normaliser_of(total_); }
+
+ private:
+  float top_ = -kInfinity;
+  float total_ = 0;
+  FoldStep step_;
 };
 
 }  // namespace lanefold::gpu

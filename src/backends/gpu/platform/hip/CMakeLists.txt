@@ -1,7 +1,7 @@
 # A source's language is set for each folder, so the kernels are HIP here and CUDA in the folder above.
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE HIP)
 set(trial ${kernels})
-list(FILTER trial INCLUDE REGEX "/trial.cu$")
+list(FILTER trial INCLUDE REGEX "/probes.cu$")
 list(REMOVE_ITEM kernels ${trial})
 
 # For host C++ that calls HIP's runtime. The folder holds HIP's headers alone, since a ROCm's include/ may also hold
