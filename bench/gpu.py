@@ -15,6 +15,8 @@ STREAMS = ("decode 128, 32 streams at depth 512", "-p 0 -n 128 --depth 512 --bat
 SHORT = ("prefill 128", "-p 128 -n 0")
 LONG = ("prefill 2,048", "-p 2048 -n 0")
 PORTABLE = ("prefill 2,048, portable kernels only", "-p 2048 -n 0")
+HOPPER = "linear_hopper_256,linear_hopper_128,quantized_hopper,quantized_hopper_64,quantized_hopper_32,"
+HOPPER += "paged_attention_hopper"
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ class Row:
 
 ROWS = [
     *(Row(*work, "llama-3.1-8b", "bf16") for work in (DECODE, DEEP, STREAMS, SHORT, LONG)),
-    Row(*PORTABLE, "llama-3.1-8b", "bf16", "linear_hopper_256,linear_hopper_128"),
+    Row(*PORTABLE, "llama-3.1-8b", "bf16", HOPPER),
     *(Row(*work, "llama-3.1-8b", "q4_0") for work in (DECODE, DEEP, STREAMS, SHORT, LONG)),
-    Row(*PORTABLE, "llama-3.1-8b", "q4_0", "quantized_hopper"),
+    Row(*PORTABLE, "llama-3.1-8b", "q4_0", HOPPER),
     *(Row(*DECODE, "llama-3.1-8b", name) for name in ("q4_k", "mlx4", "q6_k", "q8_0")),
     *(Row(*DECODE, "llama-3.2-1b", name) for name in ("bf16", "q4_0")),
     *(Row(*work, "qwen3-4b", name) for name in ("bf16", "q4_k") for work in (DECODE, LONG)),

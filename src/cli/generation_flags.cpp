@@ -36,7 +36,8 @@ void GenerationFlags::declare(CommandLine& line) {
 
 void GenerationFlags::declare_settings(CommandLine& line) {
   line.number("-n,--n-predict", max_tokens, Range{-1, kMostTokens},
-              formatted("The most tokens to draw; -1 for no limit (default {}, and -1 in a chat)", kCompletionTokens));
+              formatted("The most tokens to draw; -1 for no limit (default {}, and -1 in a chat or a server)",
+                        kCompletionTokens));
   line.number("--temp,--temperature", temperature, Range{0.0F, 1000.0F},
               "0 takes the likeliest token (default: the model's)");
   line.number("--top-k", top_k, Range{0, kMostTokens}, "Keep this many tokens; 0 for all (default: the model's)");

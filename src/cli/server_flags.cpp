@@ -245,8 +245,9 @@ Result<server::Gate> ServerFlags::gate() const {
                       std::back_inserter(gate.keys));
   }
   // An unset variable in a script must not open the server.
-  if (gate.keys.empty() && (keys_ || key_file_)) {
-    return fail(ErrorKind::bad_input, "{} holds no key; give one, or leave it out", key_file_.value_or("--api-key"));
+  if (gate.keys.empty() && (keys_ || key_file_ || std::getenv("LLAMA_API_KEY") != nullptr)) {
+    return fail(ErrorKind::bad_input, "{} holds no key; give one, or leave it out",
+                key_file_.value_or("--api-key or LLAMA_API_KEY"));
   }
   return gate;
 }

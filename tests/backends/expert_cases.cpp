@@ -99,7 +99,7 @@ Cases expert_cases(DType type) {
       {.row_counts = {2, 5}, .storage = {.scheme = kQ4K}, .down_storage = Storage{.scheme = kQ6K}, .bias = true},
       {.row_counts = {1, 5}, .storage = {.scheme = kQ8}, .down_storage = plain},
       // An expert gets several tiles of every kernel, the last of them short.
-      {.experts = 3, .inputs = 72, .row_counts = {7, 30, 420}, .storage = plain, .bias = true, .fused = false},
+      {.experts = 3, .inputs = 72, .row_counts = {7, 30, 420, 530}, .storage = plain, .bias = true, .fused = false},
       {.experts = 3,
        .hidden = 150,
        .row_counts = {1, 210},

@@ -13,8 +13,9 @@
 namespace lanefold {
 namespace {
 
-Program with_every_fused_op(DType type) {
-  Transformer model(type, {.samples = true, .scheme = kTernary, .bitlinear = true});
+/// Between them, the dense and the hybrid one have every fused op.
+Program with_fused_ops(DType type, bool hybrid) {
+  Transformer model(type, {.samples = true, .scheme = kTernary, .bitlinear = !hybrid, .hybrid = hybrid});
   Random random(1);
   const Norm norm{model.program.add(Weight::from_numbers("norm", std::vector<float>(model.shape.hidden, 1)))};
   record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, norm});
@@ -22,8 +23,7 @@ Program with_every_fused_op(DType type) {
   return model.program;
 }
 
-void expect_every_fused_op_binds(const BackendTable& table, DType type) {
-  Program program = with_every_fused_op(type);
+void expect_fused_ops_bind(const BackendTable& table, Program program) {
   const Target target{
       &table,
       {.kind = table.kind, .architecture = "sm_80", .units = 8, .wave_lanes = 32, .shared_memory_bytes = 99 << 10}};
@@ -47,12 +47,17 @@ void expect_every_fused_op_binds(const BackendTable& table, DType type) {
   }
 }
 
-TEST(Tables, TheirTestProgramHasEveryFusedOp) {
-  const Program program = with_every_fused_op(DType::f16);
-  for (const OpKind& kind : op_kinds()) {
-    const bool present = std::ranges::any_of(program.ops(), [&](const Op& op) { return &kind_of(op) == &kind; });
-    EXPECT_TRUE(present || !kind.fused) << kind.name;
+void expect_every_fused_op_binds(const BackendTable& table, DType type) {
+  for (const bool hybrid : {false, true}) expect_fused_ops_bind(table, with_fused_ops(type, hybrid));
+}
+
+TEST(Tables, TheirTestProgramsHaveEveryFusedOp) {
+  std::set<const OpKind*> present;
+  for (const bool hybrid : {false, true}) {
+    const Program program = with_fused_ops(DType::f16, hybrid);
+    for (const Op& op : program.ops()) present.insert(&kind_of(op));
   }
+  for (const OpKind& kind : op_kinds()) EXPECT_TRUE(present.contains(&kind) || !kind.fused) << kind.name;
 }
 
 TEST(Tables, EveryFusedOpOnEveryBackEndBindsOrIsRefusedByName) {

@@ -171,6 +171,7 @@ def test_what_stops_a_start_is_named(server, scripted, bin_dir):
     lanefold = Program(bin_dir)
     assert "already in use" in lanefold.refusal("serve", scripted, "--port", server.port)
     assert "holds no key" in lanefold.refusal("serve", scripted, "--port", 0, "--api-key", " ")
+    assert "holds no key" in lanefold.refusal("serve", scripted, "--port", 0, LLAMA_API_KEY="")
     assert "must be a JSON object" in lanefold.refusal("serve", scripted, "--chat-template-kwargs", "[]")
 
 

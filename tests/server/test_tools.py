@@ -164,6 +164,7 @@ TREE = {"type": "object", "properties": {"kids": {"type": "array", "items": {"$r
     [
         ({"type": "object", "properties": {}}, "{}"),
         ({"type": "string", "maxLength": 50000}, '"é and more"'),
+        ({"type": "string", "pattern": "^[a-z]{1,255}$"}, '"word"'),
         ({"type": "object"}, '{"any": [1, {"b": null}]}'),
         (TREE, '{"kids": [{"kids": []}]}'),
     ],

@@ -33,7 +33,7 @@ endfunction()
 set(built "CPU")
 
 if(CMAKE_CUDA_COMPILER)
-  add_library(lanefold_hopper OBJECT hopper/linear.cu hopper/quantized_linear.cu)
+  add_library(lanefold_hopper OBJECT hopper/attention.cu hopper/linear.cu hopper/quantized_linear.cu)
   set_target_properties(lanefold_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(lanefold_hopper PRIVATE lanefold_gpu_host)
 

@@ -26,11 +26,17 @@ NetworkDrafter::NetworkDrafter(std::unique_ptr<Plan> plan, std::shared_ptr<Plan>
 Status NetworkDrafter::observe(const Batch& batch, std::span<const RequestId> readers) {
   if (!wiring_) return {};
   const int width = target_->binding().program[wiring_->target_output].width;
+  // This is a cost of every step, guesses or none, so it takes one transfer unless the step reads a long prompt.
+  const auto rows = static_cast<int>(batch.rows.size());
+  const bool reads_all = rows <= kKeptHiddenRows;
+  std::vector<float> fetched;
+  if (reads_all) fetched = TRY(target_->read(wiring_->target_output, rows));
   for (size_t i = 0; i < readers.size(); ++i) {
     const RowRange& range = batch.sequences[i];
     const int count = std::min(range.count, kKeptHiddenRows);
     const int row = range.first + range.count - count;
-    const std::vector<float> numbers = TRY(target_->read(wiring_->target_output, count, row));
+    if (!reads_all) fetched = TRY(target_->read(wiring_->target_output, count, row));
+    const std::span numbers = std::span(fetched).subspan(reads_all ? row * width : 0, count * width);
 
     Lane& lane = lanes_[lanes_.number_of(readers[i])];
     const int kept = batch.rows[row].position - lane.first_hidden;  // those after them came of wrong guesses

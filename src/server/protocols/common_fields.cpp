@@ -33,7 +33,7 @@ constexpr auto kLacking = std::to_array<Lacking>({
     {"t_max_predict_ms", "0"}, {"suffix", R"("")"}, {"truncate_prompt_tokens"}, {"include_stop_str_in_output", "false"},
     {"skip_special_tokens", "true"}, {"chat_template"}, {"add_generation_prompt", "true"}, {"functions", "[]"},
     {"audio"}, {"modalities", R"(["text"])"}, {"web_search_options"}, {"mcp_servers", "[]"}, {"container"},
-    {"previous_response_id"}, {"conversation"}, {"background", "false"},
+    {"previous_response_id"}, {"conversation"}, {"background", "false"}, {"stop", "[]"}, {"stop_sequences", "[]"},
     // clang-format on
 });
 

@@ -43,6 +43,23 @@ Result<std::vector<std::string>> check_schemas(const Structure& structure) {
 
 }  // namespace
 
+struct Grammars::Compilers {
+  explicit Compilers(const xgrammar::TokenizerInfo& info)
+      : caching(info, 1, true, kGrammarCacheBytes), plain(info, 1, false) {}
+
+  /// XGrammar 0.2.8 fails to make a cache key for some patterns that count beyond 128, such as [a-z]{1,255}.
+  xgrammar::CompiledGrammar compile(const xgrammar::Grammar& grammar) {
+    try {
+      return caching.CompileGrammar(grammar);
+    } catch (const std::runtime_error&) {
+      return plain.CompileGrammar(grammar);
+    }
+  }
+
+  xgrammar::GrammarCompiler caching;
+  xgrammar::GrammarCompiler plain;
+};
+
 Grammars::Grammars(Tokenizer tokenizer, ReplyFormat format, int vocabulary, std::vector<TokenId> stop_tokens)
     : tokenizer_(std::move(tokenizer)),
       format_(std::move(format)),
@@ -50,7 +67,7 @@ Grammars::Grammars(Tokenizer tokenizer, ReplyFormat format, int vocabulary, std:
       stop_tokens_(std::move(stop_tokens)) {}
 
 /// A token with no bytes is never allowed. That is so for the special ones, but for those that spell a marker.
-xgrammar::GrammarCompiler& Grammars::compiler() const {
+Grammars::Compilers& Grammars::compilers() const {
   std::call_once(made_, [this] {
     std::vector<std::string> tokens(vocabulary_);
     for (TokenId id = 0; id < vocabulary_; ++id) {
@@ -60,9 +77,9 @@ xgrammar::GrammarCompiler& Grammars::compiler() const {
         tokens[id] = bytes_of(tokenizer_, id);
     }
     const xgrammar::TokenizerInfo info(tokens, xgrammar::VocabType::RAW, vocabulary_, stop_tokens_);
-    compiler_ = std::make_shared<xgrammar::GrammarCompiler>(info, 1, true, kGrammarCacheBytes);
+    compilers_ = std::make_shared<Compilers>(info);
   });
-  return *compiler_;
+  return *compilers_;
 }
 
 Result<Grammar> Grammars::compile(const Structure& structure, const ReplyFormat& format) const {
@@ -79,7 +96,7 @@ Result<Grammar> Grammars::compile(const Structure& structure, const ReplyFormat&
     if (const auto* error = std::get_if<xgrammar::StructuralTagError>(&converted)) {
       problem = std::visit([](const std::exception& cause) { return cause.what(); }, *error);
     } else {
-      grammar.compiled = std::make_shared<xgrammar::CompiledGrammar>(compiler().CompileGrammar(std::get<0>(converted)));
+      grammar.compiled = std::make_shared<xgrammar::CompiledGrammar>(compilers().compile(std::get<0>(converted)));
     }
   } catch (const std::exception& error) {
     problem = error.what();

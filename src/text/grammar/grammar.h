@@ -14,7 +14,6 @@
 
 namespace xgrammar {
 class CompiledGrammar;
-class GrammarCompiler;
 class GrammarMatcher;
 }  // namespace xgrammar
 
@@ -35,14 +34,15 @@ class Grammars {
   Result<Grammar> compile(const Structure& structure, const ReplyFormat& format) const;
 
  private:
-  xgrammar::GrammarCompiler& compiler() const;
+  struct Compilers;
+  Compilers& compilers() const;
 
   Tokenizer tokenizer_;
   ReplyFormat format_;
   int vocabulary_;
   std::vector<TokenId> stop_tokens_;
   mutable std::once_flag made_;  // sorting the vocabulary takes a while, and most servers never need it
-  mutable std::shared_ptr<xgrammar::GrammarCompiler> compiler_;
+  mutable std::shared_ptr<Compilers> compilers_;
 };
 
 /// One reply's place in a grammar. The functions are those of the engine's Constraint.

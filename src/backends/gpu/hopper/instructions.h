@@ -39,8 +39,8 @@ class PhaseBarrier {
   uint64_t state_;
 };
 
-/// Lets the copy engine see barriers that this thread has reset.
-DEVICE void publish_barriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+/// Lets the copy engine and the product instruction see what this thread has written to shared memory.
+DEVICE void publish_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 DEVICE void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& landed) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
@@ -85,9 +85,10 @@ DEVICE uint64_t describe_tile(const uint16_t* first) {
 
 #define LANEFOLD_SUMS(s) \
   "+f"(s.at[0]), "+f"(s.at[1]), "+f"(s.at[2]), "+f"(s.at[3]), "+f"(s.at[4]), "+f"(s.at[5]), "+f"(s.at[6]), "+f"(s.at[7])
-#define LANEFOLD_WGMMA(tokens, type, places, ...)                                                              \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #tokens "k16.f32." type "." type " " places ", 1, 1, 1, 0;" \
-               : __VA_ARGS__                                                                                   \
+#define LANEFOLD_WGMMA(tokens, type, transposed, places, ...)                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #tokens "k16.f32." type "." type " " places \
+               ", 1, 1, 1, " transposed ";"                                                    \
+               : __VA_ARGS__                                                                   \
                : "r"(left.pairs[0]), "r"(left.pairs[1]), "r"(left.pairs[2]), "r"(left.pairs[3]), "l"(right))
 #define LANEFOLD_PLACES_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define LANEFOLD_PLACES_32 LANEFOLD_PLACES_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
@@ -96,45 +97,53 @@ DEVICE uint64_t describe_tile(const uint16_t* first) {
   ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define LANEFOLD_TWO(first) LANEFOLD_SUMS(sums[first]), LANEFOLD_SUMS(sums[first + 1])
-#define LANEFOLD_ANY_WGMMA(type)                                                                                    \
-  if constexpr (kTiles == 2) {                                                                                      \
-    LANEFOLD_WGMMA(32, type, "{" LANEFOLD_PLACES_16 "}, {%16,%17,%18,%19}, %20", LANEFOLD_TWO(0));                  \
-  } else if constexpr (kTiles == 4) {                                                                               \
-    LANEFOLD_WGMMA(64, type, "{" LANEFOLD_PLACES_32 "}, {%32,%33,%34,%35}, %36", LANEFOLD_TWO(0), LANEFOLD_TWO(2)); \
-  } else {                                                                                                          \
-    LANEFOLD_WGMMA(128, type, "{" LANEFOLD_PLACES_64 "}, {%64,%65,%66,%67}, %68", LANEFOLD_TWO(0), LANEFOLD_TWO(2), \
-                   LANEFOLD_TWO(4), LANEFOLD_TWO(6));                                                               \
+#define LANEFOLD_ANY_WGMMA(type, transposed)                                                                   \
+  if constexpr (kTiles == 2) {                                                                                 \
+    LANEFOLD_WGMMA(32, type, transposed, "{" LANEFOLD_PLACES_16 "}, {%16,%17,%18,%19}, %20", LANEFOLD_TWO(0)); \
+  } else if constexpr (kTiles == 4) {                                                                          \
+    LANEFOLD_WGMMA(64, type, transposed, "{" LANEFOLD_PLACES_32 "}, {%32,%33,%34,%35}, %36", LANEFOLD_TWO(0),  \
+                   LANEFOLD_TWO(2));                                                                           \
+  } else {                                                                                                     \
+    LANEFOLD_WGMMA(128, type, transposed, "{" LANEFOLD_PLACES_64 "}, {%64,%65,%66,%67}, %68", LANEFOLD_TWO(0), \
+                   LANEFOLD_TWO(2), LANEFOLD_TWO(4), LANEFOLD_TWO(6));                                         \
   }
 
 /// Starts multiply_add of each wave's `left` with 2, 4 or 8 tiles that four waves read together. It gives the same
 /// bits.
-template <DType kType, int kTiles>
+/// If kTransposed, the operand's rows are the tile's columns.
+template <DType kType, bool kTransposed = false, int kTiles>
 DEVICE void start_multiply_add(Sums (&sums)[kTiles], const Left& left, uint64_t right) {
-  if constexpr (kType == DType::bf16) {
-    LANEFOLD_ANY_WGMMA("bf16")
+  if constexpr (kType == DType::bf16 && kTransposed) {
+    LANEFOLD_ANY_WGMMA("bf16", "1")
+  } else if constexpr (kType == DType::bf16) {
+    LANEFOLD_ANY_WGMMA("bf16", "0")
+  } else if constexpr (kTransposed) {
+    LANEFOLD_ANY_WGMMA("f16", "1")
   } else {
-    LANEFOLD_ANY_WGMMA("f16")
+    LANEFOLD_ANY_WGMMA("f16", "0")
   }
 }
 
 /// Keeps the compiler from moving a use of the sums across this point.
-template <int kPanels, int kTiles>
-DEVICE void hold(Sums (&sums)[kPanels][kTiles]) {
+DEVICE void hold(Sums& sums) { asm volatile("" : LANEFOLD_SUMS(sums)::"memory"); }
+
+template <class Part, int kCount>
+DEVICE void hold(Part (&sums)[kCount]) {
   UNROLL
-  for (int i = 0; i < kPanels * kTiles; ++i) asm volatile("" : LANEFOLD_SUMS(sums[i / kTiles][i % kTiles])::"memory");
+  for (Part& part : sums) hold(part);
 }
 
 /// Goes between writing the operands' registers and starting the products.
-template <int kPanels, int kTiles>
-DEVICE void begin_products(Sums (&sums)[kPanels][kTiles]) {
+template <class AllSums>
+DEVICE void begin_products(AllSums& sums) {
   hold(sums);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
 DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-template <int kPanels, int kTiles>
-DEVICE void await_products(Sums (&sums)[kPanels][kTiles]) {
+template <class AllSums>
+DEVICE void await_products(AllSums& sums) {
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
   hold(sums);
 }

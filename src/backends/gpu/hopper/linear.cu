@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
   if (thread_index() < kStages) {
     shared.filled[thread_index()].reset(1);
     shared.emptied[thread_index()].reset(kStrips);
-    publish_barriers();
+    publish_writes();
   }
   sync_block();
   await_inputs();
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __g
     for (int t = 0; t < 8; ++t) shared.products.put(sums[p][t], wave_index(), p * kPanelTokens + t * kTileSide);
   }
   sync_block();
-  shared.products.template finish<kThreads>(arguments.linear, tile);
+  shared.products.template finish<kThreads, 8 * kPanels>(arguments.linear, tile);
 }
 
 template <int kPanels, int kMinRows>

@@ -54,7 +54,7 @@ class Ring {
     if (thread_index() < kMostStages) {
       barriers_.filled[thread_index()].reset(kBlockStrips + 1);
       barriers_.input_read[thread_index()].reset(kBlockStrips);
-      publish_barriers();
+      publish_writes();
     }
     sync_block();
   }
@@ -96,7 +96,7 @@ class Ring {
 };
 
 template <DType kType, int kTokens>
-DEVICE void start_step(Sums (&sums)[1][kTokens / kTileSide], const SlabFormat& own_format, const Ring<kTokens>& ring,
+DEVICE void start_step(Sums (&sums)[kTokens / kTileSide], const SlabFormat& own_format, const Ring<kTokens>& ring,
                        int stage) {
   Left weights[kSlabTiles];
   specialize(own_format, [&](const SlabFormat format) INLINED {
@@ -106,7 +106,7 @@ DEVICE void start_step(Sums (&sums)[1][kTokens / kTileSide], const SlabFormat& o
   begin_products(sums);
   UNROLL
   for (int k = 0; k < kSlabTiles; ++k) {
-    start_multiply_add<kType>(sums[0], weights[k], describe_tile(ring.input(stage)[k / 4].at(0, k % 4 * kTileSide)));
+    start_multiply_add<kType>(sums, weights[k], describe_tile(ring.input(stage)[k / 4].at(0, k % 4 * kTileSide)));
   }
   commit_products();
 }
@@ -129,7 +129,7 @@ quantized_hopper(const __grid_constant__ Arguments arguments) {
     ring.fetch_input(stage, arguments.input, tile.first, range.begin + stage);
   }
 
-  Sums sums[1][kTokens / kTileSide];
+  Sums sums[kTokens / kTileSide];
   Sums totals[kTokens / kTileSide];
   Turn turn;
   Turn spent;
@@ -147,9 +147,9 @@ quantized_hopper(const __grid_constant__ Arguments arguments) {
       spent = turn;
       turn = turn.next(stages);
     }
-    end_segment(sums[0], totals);
+    end_segment(sums, totals);
   }
-  finish_block(a, tile, totals);
+  finish_block<kTokens == kPanelTokens ? 16 : 4>(a, tile, totals);
 }
 
 template <int kTileTokens, int kMinRows>

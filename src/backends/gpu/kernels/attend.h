@@ -70,11 +70,44 @@ struct Teams {
   }
 };
 
-/// kPanes panes make a head, padded with zeros. Of the values, a run takes kValuePanes.
-template <DType kType, int kPanes, int kMembers, int kValuePanes = kPanes>
-class Attender {
-  static constexpr int kSpanTiles = kSpanTokens / 16;
+using Pane = SharedTile<kSpanTokens>;
+constexpr int kSpanTiles = kSpanTokens / 16;
 
+/// The two products, by each wave for itself.
+struct WaveMultiplier {
+  static constexpr bool kNeedsAllWaves = false;
+
+  /// Comes between a thread's copies and the barrier before their use.
+  DEVICE static void publish_copies() {}
+
+  template <DType kType, int kTiles, class Queries>
+  DEVICE static void score(Sums (&scores)[kTiles], const Queries& queries, int first_query, const Pane& keys,
+                           int first_key) {
+    UNROLL
+    for (int column = 0; column < kPaneColumns; column += 16) {
+      const Left left = load_left(queries, first_query, column);
+      UNROLL
+      for (int t = 0; t < kTiles; ++t)
+        multiply_add<kType>(scores[t], left, load_right(keys, first_key + t * 16, column));
+    }
+  }
+
+  template <DType kType, int kTiles>
+  DEVICE static void weigh(Sums (&state)[kTiles], const Left (&weights)[kSpanTiles], const Pane& values,
+                           int first_column) {
+    UNROLL
+    for (int t = 0; t < kSpanTiles; ++t) {
+      UNROLL
+      for (int c = 0; c < kTiles; ++c) {
+        multiply_add<kType>(state[c], weights[t], load_right_transposed(values, t * 16, first_column + c * 16));
+      }
+    }
+  }
+};
+
+/// kPanes panes make a head, padded with zeros. Of the values, a run takes kValuePanes.
+template <DType kType, int kPanes, int kMembers, int kValuePanes = kPanes, class Multiplier = WaveMultiplier>
+class Attender {
   /// What the members of a team tell each other, lane by lane. Its size is the same for all of a platform's targets,
   /// since the host must know it.
   struct Pool {
@@ -91,7 +124,6 @@ class Attender {
   using Team = Teams<kMembers>;
   static constexpr int kColumnTiles = kValuePanes * Team::kPaneTiles;
 
-  using Pane = SharedTile<kSpanTokens>;
   using Queries = SharedTile<Team::kQueries>;
   static constexpr int kStages =
       std::min(kCopiesOverlap ? 4 : 2, static_cast<int>((kSharedBytes - kPanes * sizeof(Queries)) / sizeof(Pane)));
@@ -124,13 +156,15 @@ class Attender {
     fetch_queries();
     UNROLL
     for (int i = 0; i < kStages - 1; ++i) fetch_next_pane();
-    const bool has_queries = kMembers > 1 || Team::first_query() < tile_.count;
+    const bool has_queries = kMembers > 1 || Multiplier::kNeedsAllWaves || Team::first_query() < tile_.count;
     for (int span = first_span_; span * kSpanTokens <= last_key_; span += stride_) {
       Scores scores;
       UNROLL
       for (int pane = 0; pane < kPanes; ++pane) {
         const Pane& keys = next_pane();
-        if (has_queries) score(scores, shared().queries[pane], keys);
+        if (has_queries) {
+          Multiplier::template score<kType>(scores, shared().queries[pane], Team::first_query(), keys, first_own_key());
+        }
       }
       Softmax softmax{};  // if it were left unset, the last span's would be kept in registers until here
       if (has_queries) exponentiate(scores, span * kSpanTokens + first_own_key(), softmax);
@@ -224,20 +258,10 @@ class Attender {
 
   DEVICE const Pane& next_pane() {
     await_copies<kStages - 2>();
+    Multiplier::publish_copies();
     sync_block();  // the oldest pane is full, and every wave has left the one that is refilled next
     fetch_next_pane();
     return shared().ring[fetched_ % kStages];
-  }
-
-  DEVICE static void score(Scores& scores, const Queries& queries, const Pane& keys) {
-    UNROLL
-    for (int column = 0; column < kPaneColumns; column += 16) {
-      const Left left = load_left(queries, Team::first_query(), column);
-      UNROLL
-      for (int t = 0; t < Team::kKeyTiles; ++t) {
-        multiply_add<kType>(scores[t], left, load_right(keys, first_own_key() + t * 16, column));
-      }
-    }
   }
 
   /// Calls `visit(score, lane's row, key tile, key)`, counting from this wave's first key.
@@ -331,13 +355,7 @@ class Attender {
   template <class Consumer>
   DEVICE static void weigh(const Softmax& softmax, const Pane& values, int pane, Consumer& consumer) {
     Sums state[Team::kPaneTiles];
-    UNROLL
-    for (int t = 0; t < kSpanTiles; ++t) {
-      UNROLL
-      for (int c = 0; c < Team::kPaneTiles; ++c) {
-        multiply_add<kType>(state[c], softmax.weights[t], load_right_transposed(values, t * 16, Team::column(c)));
-      }
-    }
+    Multiplier::template weigh<kType>(state, softmax.weights, values, Team::column(0));
     UNROLL
     for (int c = 0; c < Team::kPaneTiles; ++c) {
       UNROLL

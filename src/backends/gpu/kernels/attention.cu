@@ -1,115 +1,11 @@
 // The attention kernels. They differ in which queries and spans a block takes, and in what it does with the states.
 
-#include "backends/gpu/kernels/attend.h"
-#include "backends/gpu/kernels/span_fold.h"
+#include "backends/gpu/kernels/attend_whole.h"
 
 namespace lanefold::gpu {
 namespace {
 
 using namespace attention;
-
-using RowTeams = Teams<kWaves>;
-constexpr int kQueries = Teams<1>::kQueries;
-
-LANEFOLD_PORTABLE int tiles_in_row(const ScoringArguments& a) { return divide_up(a.group, kTeamQueries); }
-
-/// `index` counts tiles through the batch's rows.
-DEVICE QueryTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
-  const int row = index / tiles_in_row(a);
-  const int first = index % tiles_in_row(a) * kTeamQueries;
-  return {row, a.batch.rows[row].in(a.cache.windowed), kv_head, first, std::min(a.group - first, int{kTeamQueries})};
-}
-
-/// Sequence s has the tiles from first_tile(s) on, some of them empty. That needs no list of tiles from the host.
-DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int index, int kv_head) {
-  const auto first_tile = [&](int s) { return a.batch.sequences[s].first * a.group / kQueries + s; };
-  int sequence = 0;
-  for (int end = a.batch.sequence_count; end - sequence > 1;) {
-    const int middle = (sequence + end) / 2;
-    (first_tile(middle) <= index ? sequence : end) = middle;
-  }
-  const RowRange rows = a.batch.sequences[sequence];
-  const int first = (index - first_tile(sequence)) * kQueries;
-  return {rows.first, a.batch.rows[rows.first].in(a.cache.windowed), kv_head, first,
-          std::min(rows.count * a.group - first, int{kQueries})};
-}
-
-/// Folds the spans in registers.
-template <class Team, int kColumnTiles>
-class Folder {
- public:
-  DEVICE Folder(const ScoringArguments& a, const QueryTile& tile, const float* sinks) {
-    UNROLL
-    for (int r = 0; r < kLaneRows; ++r)
-      folds_[r] = SpanFold(sinks != nullptr ? sinks[tile.head(a, Team::query(r))] : -kInfinity);
-  }
-
-  DEVICE void begin(int /*span*/, const float (&log_sums)[kLaneRows]) {
-    UNROLL
-    for (int r = 0; r < kLaneRows; ++r) folds_[r].begin(log_sums[r]);
-  }
-
-  DEVICE void take(int column_tile, const Sums& state) {
-    UNROLL
-    for (int i = 0; i < kLaneNumbers; ++i) {
-      float& sum = sums_[column_tile].at[i];
-      folds_[FragmentLayout::lane_row(i)].add(sum, state.at[i]);
-      sum = pinned(sum);
-    }
-  }
-
-  DEVICE void store(const ScoringArguments& a, const QueryTile& tile, int first_column, const Destination& out) const {
-    UNROLL
-    for (int r = 0; r < kLaneRows; ++r) {
-      if (Team::query(r) >= tile.count) continue;
-      const size_t first = tile.index(a, Team::query(r)) * a.cache.head_size;
-      const float normaliser = folds_[r].normaliser();
-      UNROLL
-      for (int c = 0; c < kColumnTiles; ++c) {
-        UNROLL
-        for (int i = 0; i < kLaneNumbers; ++i) {
-          const int column = first_column + Team::column(c) + sum_column(i);
-          if (FragmentLayout::lane_row(i) == r && column < a.cache.head_size)
-            out.store(first + column, sums_[c].at[i] * normaliser);
-        }
-      }
-    }
-  }
-
- private:
-  SpanFold folds_[kLaneRows];
-  Sums sums_[kColumnTiles];
-};
-
-struct WholeArguments {
-  ScoringArguments scoring;
-  const float* sinks;
-  Destination out;
-};
-
-/// The sums of the widest heads fill half the registers of a 32-lane wave, which leaves too few if copies pass through
-/// them too. Such a head then takes two runs, each of which scores the keys and folds half of the values.
-constexpr int kMostFoldedPanes = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
-
-/// The last tiles see the most keys, so they start first.
-template <DType kType, int kPanes, int kMembers>
-DEVICE void attend_whole(const WholeArguments& whole) {
-  constexpr int kValuePanes = std::min(kPanes, kMostFoldedPanes * kMembers);
-  using Block = Attender<kType, kPanes, kMembers, kValuePanes>;
-  const ScoringArguments& a = whole.scoring;
-  const int kv_head = block_x() % a.cache.heads;
-  const int index = (blocks_x() - 1 - block_x()) / a.cache.heads;
-  const QueryTile tile = kMembers > 1 ? tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
-  if (tile.count <= 0) return await_inputs();
-  NO_UNROLL
-  for (int pane = 0; pane < kPanes; pane += kValuePanes) {
-    Folder<typename Block::Team, Block::kColumnTiles> folder(a, tile, whole.sinks);
-    Block block(a, tile, tile.first_key(a) / kSpanTokens, 1, pane);
-    pane == 0 ? await_inputs() : sync_block();
-    block.run(folder);
-    folder.store(a, tile, pane * kPaneColumns, whole.out);
-  }
-}
 
 template <DType kType, int kPanes>
 KERNEL(kThreads) attend_prefill(WholeArguments whole) {
@@ -130,7 +26,7 @@ struct PartialArguments {
 
 /// Writes each span's state out.
 class Spiller {
-  using Team = RowTeams;
+  using Team = Teams<kWaves>;
 
  public:
   DEVICE Spiller(const PartialArguments& partial, const QueryTile& tile) : partial_(partial), tile_(tile) {}
@@ -179,10 +75,6 @@ KERNEL(kThreads) attend_partial(PartialArguments partial) {
   block.run(spiller);
 }
 
-int group_of(const Site& site, const Scoring& scoring) {
-  return scoring.query_heads / (*site.program)[scoring.cache].heads;
-}
-
 bool serves(const Site& site, const Scoring& scoring) {
   return serves_head_size(site, (*site.program)[scoring.cache].head_size);
 }
@@ -194,16 +86,6 @@ constexpr bool kPrefillsWidest = kSharedBytes >= 96 * 1024;
 bool prefills(const Site& site, const Scoring& scoring) {
   return site.bucket.rows > kGraphRows &&
          (kPrefillsWidest || (*site.program)[scoring.cache].head_size <= kUsualHeadSize);
-}
-
-ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& scoring) {
-  return {call.batch,
-          call.address<uint16_t>(queries),
-          paged_cache(call, scoring.cache),
-          group_of(call, scoring),
-          scoring.scale,
-          scoring.window > 0 ? scoring.window : INT32_MAX,
-          scoring.soft_cap};
 }
 
 /// Calls Launcher::launch_as<operand type, panes to a head>.
@@ -231,16 +113,16 @@ struct WholeKernel {
   template <DType kType, int kPanes>
   static void launch_as(const PagedAttention& op, const GpuCall& call) {
     using Block = Attender<kType, kPanes, kMembers>;
-    const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
-    const int tiles = kByRow ? call.rows * tiles_in_row(a) : call.rows * a.group / kQueries + call.batch.sequence_count;
+    const WholeArguments whole = arguments_of(call, op);
     void (*kernel)(WholeArguments) = nullptr;
     if constexpr (kByRow) {
       kernel = attend_decode<kType, kPanes>;
     } else {
       kernel = attend_prefill<kType, kPanes>;
     }
-    call.stream->launch(kernel, {{tiles * a.cache.heads}, threads_in(call, kWaves), sizeof(typename Block::Shared)},
-                        {a, call.vector(op.sinks), destination(call, op.out)});
+    call.stream->launch(
+        kernel, {whole_grid(call, whole.scoring, kByRow), threads_in(call, kWaves), sizeof(typename Block::Shared)},
+        whole);
   }
 };
 

@@ -1,15 +1,14 @@
 // A mixture of experts for a few rows, in two launches of one kernel.
 //
 // A block takes a few strips of several matrices, its parts. In the first launch those are the gate and the up of one
-// choice, which it multiplies. In the second they are the downs of all of a row's choices, which it combines. Waves
-// take the strips' segments in turn, and sum them as the kernels for many rows do, so the bits are the grouped
+// choice, which it multiplies. In the second they are the downs of all of a row's choices, which it combines. A wave
+// streams a run of one part's segments, and sums them as the kernels for many rows do, so the bits are the grouped
 // product's.
 //
-// Which weights to read is not known until the router has ended, so nothing can be fetched early. Instead every wave
-// asks the cache for the start of all its segments at once.
+// Which weights to read is not known until the router has ended, so nothing can be fetched early.
 
 #include "backends/gpu/kernels/decode_input.h"
-#include "backends/gpu/kernels/quantized_linear.h"
+#include "backends/gpu/kernels/slab_ring.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -17,8 +16,6 @@ namespace {
 constexpr int kMoeThreads = kNormAdders;
 constexpr int kMostMoeRows = 16;
 constexpr int kMostBlockStrips = 8;
-constexpr int kSlabsAhead = 4;
-constexpr int kPrefetchBytes = 64;
 constexpr int kPlainSlabBytes = sizeof(uint16_t) * kTileSide * kSlabColumns;
 
 struct MoeArguments {
@@ -30,41 +27,55 @@ struct MoeArguments {
   int parts;
   int strips;    // of a block
   int segments;  // of a strip
+  int waves;     // that multiply
+  int runs;      // that a part's segments are cut into
+  int ring_bytes;
 
   LANEFOLD_PORTABLE bool combines() const { return shares != nullptr; }
-  LANEFOLD_PORTABLE int tasks() const { return strips * parts * segments; }
-  /// In shared memory, after the norm's partial sums and the tasks' sums.
-  LANEFOLD_PORTABLE size_t input_offset() const { return sizeof(NormPartials) + sizeof(float) * tasks() * kTileSide; }
   DEVICE int expert(int part) const { return choices[combines() ? block_y() * chosen + part : block_y()]; }
+
+  // In shared memory: the norm's partial sums, the rings, the segments' sums, the shares and the input.
+  LANEFOLD_PORTABLE int ring_offset(int wave) const { return sizeof(NormPartials) + wave * ring_bytes; }
+  LANEFOLD_PORTABLE int sum_count() const { return parts * strips * segments * kTileSide; }
+  LANEFOLD_PORTABLE int input_offset() const { return ring_offset(waves) + 4 * (sum_count() + round_up(parts, 4)); }
+  DEVICE float* sums() const { return reinterpret_cast<float*>(&shared_memory<std::byte>() + ring_offset(waves)); }
+  DEVICE float* segment_sums(int part, int segment) const {
+    return sums() + (part * strips * segments + segment) * kTileSide;
+  }
+  DEVICE float* own_shares() const { return sums() + sum_count(); }
 };
 
-/// One segment of one strip of one part.
+/// One run of one part's segments, which count through the block's strips.
 struct Task {
-  DEVICE Task(const MoeArguments& a, int index) : part(index / a.segments % a.parts) {
-    const LinearArguments& linear = a.linear;
-    const int strip = block_x() * a.strips + index / a.segments / a.parts;
-    const int slabs = linear.depth() / kSlabColumns;
+  DEVICE Task(const MoeArguments& a, int index) : part(index % a.parts), slabs(a.linear.depth() / kSlabColumns) {
+    const int strips = std::min(a.strips, divide_up(a.linear.outputs, kTileSide) - block_x() * a.strips);
+    if (index < a.parts * a.runs) segments = Runs::of({0, strips * a.segments}, a.runs).at(index / a.parts);
     const bool is_up = !a.combines() && part == 1;
     format = is_up ? a.formats[1] : a.formats[0];
-    begin = index % a.segments * divide_up(slabs, a.segments);
-    end = strip * kTileSide < linear.outputs ? std::min(begin + divide_up(slabs, a.segments), slabs) : begin;
-    first = reinterpret_cast<const std::byte*>(linear.matrix(is_up, a.expert(part))) +
-            static_cast<size_t>(strip) * slabs * format.bytes;
+    first = reinterpret_cast<const std::byte*>(a.linear.matrix(is_up, a.expert(part))) +
+            static_cast<size_t>(block_x() * a.strips) * slabs * format.bytes;
   }
 
-  DEVICE void prefetch_slabs(int from, int count) const {
-    const int last = std::min(from + count, end) * format.bytes;
-    NO_UNROLL
-    for (int i = from * format.bytes + lane_index() * kPrefetchBytes; i < last; i += kWaveLanes * kPrefetchBytes) {
-      prefetch(first + i);
-    }
+  template <int kSegmentCount>
+  DEVICE int start_in_strip(int segment) const {
+    return std::min(segment * divide_up(slabs, kSegmentCount), slabs);
+  }
+
+  template <int kSegmentCount, class Ring>
+  DEVICE Ring start(std::byte* memory) const {
+    const auto slab_of = [&](int segment) {
+      return segment / kSegmentCount * slabs + start_in_strip<kSegmentCount>(segment % kSegmentCount);
+    };
+    const int begin = slab_of(segments.first);
+    return Ring(memory, first + begin * format.bytes, slab_of(segments.first + segments.count) - begin, format.bytes,
+                true);
   }
 
   int part;
+  int slabs;  // of a strip
+  Run segments{};
   SlabFormat format;
-  int begin;
-  int end;
-  const std::byte* first;  // of the strip
+  const std::byte* first;  // of the block's first strip
 };
 
 /// A fragment whose rows are all one input.
@@ -74,24 +85,32 @@ struct RepeatedRow {
   DEVICE const uint16_t* at(int /*row*/, int column) const { return numbers + column; }
 };
 
-template <DType kType, bool kQuantized>
-DEVICE Sums sum_segment(const Task& task, RepeatedRow x) {
-  Sums sums;
+template <DType kType, bool kQuantized, class Ring>
+DEVICE void sum_segments(const MoeArguments& a, const Task& task, Ring& ring, RepeatedRow x) {
+  constexpr int kCount = kQuantized ? kSegments : 1;
   const auto walk = [&](const SlabFormat format) INLINED {
-    NO_UNROLL
-    for (int slab = task.begin; slab < task.end; ++slab) {
-      const auto use = [&](int tile, const Left& weights) {
-        multiply_add_narrow<kType>(sums, weights, x, slab * kSlabColumns + tile * kTileSide);
-      };
-      const std::byte* bytes = task.first + slab * format.bytes;
-      task.prefetch_slabs(slab + kSlabsAhead, 1);
-      if constexpr (kQuantized) {
-        SlabReader<kType>(format).for_each_tile(bytes, use);
-      } else {
-        UNROLL
-        for (int tile = 0; tile < kSlabTiles; ++tile) {
-          use(tile, load_packed_left(reinterpret_cast<const uint16_t*>(bytes) + tile * kTileNumbers));
+    for (int segment = task.segments.first; segment < task.segments.first + task.segments.count; ++segment) {
+      Sums sums;
+      NO_UNROLL
+      for (int slab = task.start_in_strip<kCount>(segment % kCount);
+           slab < task.start_in_strip<kCount>(segment % kCount + 1); ++slab) {
+        const auto use = [&](int tile, const Left& weights) {
+          multiply_add_narrow<kType>(sums, weights, x, slab * kSlabColumns + tile * kTileSide);
+        };
+        const std::byte* bytes = ring.oldest();
+        if constexpr (kQuantized) {
+          SlabReader<kType>(format).for_each_tile(bytes, use);
+        } else {
+          UNROLL
+          for (int tile = 0; tile < kSlabTiles; ++tile) {
+            use(tile, load_packed_left(reinterpret_cast<const uint16_t*>(bytes) + tile * kTileNumbers));
+          }
         }
+        ring.replace_oldest(format.bytes);
+      }
+      UNROLL
+      for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) {
+        if (sum_column(i) == 0) a.segment_sums(task.part, segment)[sum_row(i)] = sums.at[i];
       }
     }
   };
@@ -100,19 +119,26 @@ DEVICE Sums sum_segment(const Task& task, RepeatedRow x) {
   } else {
     walk(task.format);
   }
-  return sums;
 }
 
-/// A thread for each of the block's outputs.
-DEVICE void finish_outputs(const MoeArguments& a, const float* sums) {
-  const LinearArguments& linear = a.linear;
+/// A thread for each of the block's outputs. The others get -1.
+DEVICE int own_output(const MoeArguments& a) {
   const int output = block_x() * a.strips * kTileSide + thread_index();
-  if (thread_index() >= a.strips * kTileSide || output >= linear.outputs) return;
+  return thread_index() < a.strips * kTileSide && output < a.linear.outputs ? output : -1;
+}
+
+DEVICE size_t index_of_output(const MoeArguments& a, int output) {
+  return static_cast<size_t>(block_y()) * a.linear.outputs + output;
+}
+
+DEVICE void finish_output(const MoeArguments& a, int output, float residual) {
+  const LinearArguments& linear = a.linear;
   const auto total = [&](int part) {
-    const int first_task = (thread_index() / kTileSide * a.parts + part) * a.segments;
+    const float* first = a.segment_sums(part, thread_index() / kTileSide * a.segments) + thread_index() % kTileSide;
     float sum = 0;
-    for (int segment = 0; segment < a.segments; ++segment) {
-      sum += sums[(first_task + segment) * kTileSide + thread_index() % kTileSide];
+    UNROLL
+    for (int segment = 0; segment < kSegments; ++segment) {
+      if (segment < a.segments) sum += first[segment * kTileSide];
     }
     return sum;
   };
@@ -120,14 +146,13 @@ DEVICE void finish_outputs(const MoeArguments& a, const float* sums) {
     const OutputFactors factors = linear.factors(a.expert(part));
     const auto load = [&](const float* array, float if_null) { return array != nullptr ? array[output] : if_null; };
     return Epilogue{load(factors.scales, 1), load(factors.bias, 0), load(factors.up_scales, 1),
-                    load(factors.up_bias, 0)}(linear, total(part), up);
+                    load(factors.up_bias, 0)}(linear.gating, linear.up != nullptr, total(part), up);
   };
-  const size_t index = static_cast<size_t>(block_y()) * linear.outputs + output;
+  const size_t index = index_of_output(a, output);
   if (!a.combines()) return linear.out.store(index, result(0, a.parts > 1 ? total(1) : 0));
-  const float residual = linear.residual != nullptr ? linear.residual[index] : 0;
   float sum = 0;
   UNROLL_BY(4)
-  for (int part = 0; part < a.parts; ++part) sum = fmaf(a.shares[block_y() * a.chosen + part], result(part, 0), sum);
+  for (int part = 0; part < a.parts; ++part) sum = fmaf(a.own_shares()[part], result(part, 0), sum);
   linear.out.store(index, sum + residual);
 }
 
@@ -135,16 +160,22 @@ DEVICE void finish_outputs(const MoeArguments& a, const float* sums) {
 template <DType kType, bool kQuantized>
 SHARING_KERNEL(kMoeThreads, 2)
 fused_moe(MoeArguments a) {
-  constexpr int kWaves = kMoeThreads / kWaveLanes;
+  constexpr int kCount = kQuantized ? kSegments : 1;
+  using Ring = SlabRing<kQuantized ? kMaxSlabBytes : kPlainSlabBytes>;
   const RowPrologue<kMoeThreads> prologue(a.linear.norm, a.linear.inputs, false);
   std::byte* const memory = &shared_memory<std::byte>();
-  auto* const block_sums = reinterpret_cast<float*>(memory + sizeof(NormPartials));
   const int wave = same_in_wave(wave_index());
+  const int tasks = a.parts * a.runs;
+  int index = wave < a.waves ? wave : tasks;
   await_inputs();
-  NO_UNROLL
-  for (int index = wave; index < a.tasks(); index += kWaves) {
-    const Task task(a, index);
-    task.prefetch_slabs(task.begin, kSlabsAhead);
+  Task task(a, index);
+  Ring ring = task.start<kCount, Ring>(memory + a.ring_offset(wave));
+  const int output = own_output(a);
+  const float residual =
+      output >= 0 && a.linear.residual != nullptr ? a.linear.residual[index_of_output(a, output)] : 0;
+  // The last threads take these, since the first have outputs to wait for.
+  for (int part = kMoeThreads - 1 - thread_index(); a.combines() && part < a.parts; part += kMoeThreads) {
+    a.own_shares()[part] = a.shares[block_y() * a.chosen + part];
   }
 
   LinearArguments own = a.linear;
@@ -153,19 +184,16 @@ fused_moe(MoeArguments a) {
       static_cast<size_t>(a.combines() ? block_y() * a.chosen : block_y() / a.chosen) * own.inputs;
   own.in = static_cast<const std::byte*>(own.in) + first_input * size_of(prologue.does_anything() ? DType::f32 : kType);
   const InputRows x(memory + a.input_offset(), own);
-  x.load(own, kType, prologue, shared_memory<NormPartials>());
+  x.template load<false>(own, kType, prologue, shared_memory<NormPartials>());
 
-  NO_UNROLL
-  for (int index = wave; index < a.tasks(); index += kWaves) {
-    const Task task(a, index);
-    const Sums sums = sum_segment<kType, kQuantized>(task, {x.at(task.part, 0)});
-    UNROLL
-    for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) {
-      if (sum_column(i) == 0) block_sums[index * kTileSide + sum_row(i)] = sums.at[i];
-    }
+  while (index < tasks) {
+    sum_segments<kType, kQuantized>(a, task, ring, {x.at(task.part, 0)});
+    if ((index += a.waves) >= tasks) break;
+    task = Task(a, index);
+    ring = task.start<kCount, Ring>(memory + a.ring_offset(wave));
   }
   sync_block();
-  finish_outputs(a, block_sums);
+  if (output >= 0) finish_output(a, output, residual);
 }
 
 /// One of the two launches.
@@ -178,10 +206,12 @@ struct Half {
     a.parts = second ? a.chosen : given(half.up.weight) ? 2 : 1;
     a.segments = quantized ? kSegments : 1;
     blocks_to_a_row = a.chosen / input_rows;
-    // Enough strips to give each wave a task, unless that would leave multiprocessors idle.
-    const int to_fill_block = divide_up(kMoeThreads / site.device->wave_lanes, a.parts * a.segments);
-    const int to_fill_device = divide_up(all_strips * blocks_to_a_row * site.bucket.rows, site.device->units);
-    a.strips = std::min({to_fill_block, to_fill_device, kMostBlockStrips});
+    a.strips =
+        std::min(divide_up(all_strips * blocks_to_a_row * site.bucket.rows, blocks_at_once(site)), kMostBlockStrips);
+    a.ring_bytes = kRingStages * (quantized ? slab_pitch_of(site, linear_of(half)) : kPlainSlabBytes);
+    a.waves = std::min(kMoeThreads / site.device->wave_lanes, a.parts * a.strips * a.segments);
+    while (a.waves > 1 && std::cmp_greater(shared_bytes(), site.device->shared_memory_bytes)) a.waves /= 2;
+    a.runs = std::max(a.waves / a.parts, 1);
   }
 
   size_t shared_bytes() const { return a.input_offset() + InputRows::bytes(input_rows, inputs); }
@@ -226,8 +256,10 @@ struct MoeKernel {
 
     for (const Half& half : {first, second}) {
       const Grid grid{divide_up(half.all_strips, half.a.strips), call.rows * half.blocks_to_a_row};
+      const bool has_room = grid.x * grid.y <= call.device->units;
       call.stream->launch(is_bf16(call) ? fused_moe<DType::bf16, kQuantized> : fused_moe<DType::f16, kQuantized>,
-                          {grid, kMoeThreads, half.shared_bytes()}, half.a);
+                          {grid, kMoeThreads, std::max(half.shared_bytes(), has_room ? too_much_to_share(call) : 0)},
+                          half.a);
     }
   }
 

@@ -133,11 +133,10 @@ struct Epilogue {
   float up_scale;
   float up_bias;
 
-  DEVICE float operator()(const LinearArguments& a, float product, float up) const {
-    const auto limited = [&](float x) { return x > a.gating.limit ? a.gating.limit : x; };  // which keeps a NaN
-    const float activated = apply(a.gating.activation, limited(fmaf(product, scale, bias)));
-    return a.up != nullptr ? activated * (a.gating.up_offset - limited(-limited(fmaf(up, up_scale, up_bias))))
-                           : activated;
+  DEVICE float operator()(const Gating& gating, bool gated, float product, float up) const {
+    const auto limited = [&](float x) { return x > gating.limit ? gating.limit : x; };  // which keeps a NaN
+    const float activated = apply(gating.activation, limited(fmaf(product, scale, bias)));
+    return gated ? activated * (gating.up_offset - limited(-limited(fmaf(up, up_scale, up_bias)))) : activated;
   }
 };
 
@@ -164,19 +163,32 @@ struct OutputQuad {
   }
 };
 
+/// What the loop over a block's products would branch on.
+struct EpilogueKind {
+  Gating gating;
+  bool gated;
+  bool aligned;
+  DType out;
+
+  DEVICE static EpilogueKind of(const LinearArguments& a) {
+    return {a.gating, a.up != nullptr, a.outputs % 4 == 0, a.out.type};
+  }
+};
+
 /// Applies the epilogue to a block's products, and stores them. The first kThreads threads call this.
 /// `products(token, place)` gives four of them, where `place` counts rows from the block's first strip.
-template <int kThreads, int kStrips, int kTokens, class ProductsAt>
-DEVICE void finish_products(const LinearArguments& a, const BlockTile& tile, ProductsAt products) {
+template <int kThreads, int kStrips, int kBatch, class ProductsAt>
+DEVICE void finish_products(const LinearArguments& a, const EpilogueKind& kind, const BlockTile& tile,
+                            ProductsAt products) {
   constexpr int kQuads = kStrips * kTileSide / 4;
   static_assert(kThreads % kQuads == 0, "a thread keeps to the same four outputs");
-  const int shift = a.up != nullptr ? 1 : 0;  // gating halves the outputs
+  const int shift = kind.gated ? 1 : 0;  // gating halves the outputs
   const int row_quads = kQuads >> shift;
   const int count = tile.count * row_quads;
   const int column = (thread_index() & (row_quads - 1)) * 4;
   const int output = (tile.first_strip >> shift) * kTileSide + column;
   const int place = (column / kTileSide << shift) * kTileSide + column % kTileSide;
-  const OutputQuad quad{a.outputs - output, a.outputs % 4 == 0};
+  const OutputQuad quad{a.outputs - output, kind.aligned};
   if (quad.room <= 0 || thread_index() >= count) return;
 
   const OutputFactors factors = a.factors(tile.expert);
@@ -185,25 +197,25 @@ DEVICE void finish_products(const LinearArguments& a, const BlockTile& tile, Pro
   const Quad up_scale = quad.load(factors.up_scales, output, 1);
   const Quad up_bias = quad.load(factors.up_bias, output);
   const auto token_of = [&](int i) { return (i << shift) / kQuads; };
+  const auto index_of = [&](int row) { return static_cast<size_t>(row) * a.outputs + output; };
   struct Target {
-    size_t index;
+    int row;
     Quad residual;
   };
-  const auto find_target = [&](int i) {
+  const auto find_target = [&](int i) {  // sorted rows have no residual
     const int row = tile.first + token_of(i);
-    const size_t index =
-        static_cast<size_t>(a.sorted.pairs != nullptr ? a.sorted.pairs[row] : row) * a.outputs + output;
-    return Target{index, quad.load(a.residual, index)};
+    return Target{a.sorted.pairs != nullptr ? a.sorted.pairs[row] : row, quad.load(a.residual, index_of(row))};
   };
-  for_each_loaded<kThreads, (kTokens > 16 ? 4 : 1)>(count, find_target, [&](int i, const Target& target) {
+  for_each_loaded<kThreads, kBatch>(count, find_target, [&](int i, const Target& target) {
     Quad result = target.residual;
     const Quad sums = products(token_of(i), place);
     const Quad up = products(token_of(i), place + shift * kTileSide);
     UNROLL
     for (int j = 0; j < 4; ++j) {
-      result.at[j] += Epilogue{scale.at[j], bias.at[j], up_scale.at[j], up_bias.at[j]}(a, sums.at[j], up.at[j]);
+      result.at[j] += Epilogue{scale.at[j], bias.at[j], up_scale.at[j], up_bias.at[j]}(kind.gating, kind.gated,
+                                                                                       sums.at[j], up.at[j]);
     }
-    quad.store(a.out, target.index, result);
+    quad.store({a.out.data, kind.out}, index_of(target.row), result);
   });
 }
 
@@ -225,9 +237,22 @@ struct alignas(16) Products {
   DEVICE Quad quad(int token, int place) const { return load_quad(&numbers[token][place]); }
 
   /// Once every put() is visible.
-  template <int kThreads>
+  template <int kThreads, int kBatch = (kTokens > 16 ? 4 : 1)>
   DEVICE void finish(const LinearArguments& a, const BlockTile& tile) const {
-    finish_products<kThreads, kStrips, kTokens>(a, tile, [&](int token, int place) { return quad(token, place); });
+    const auto at = [&](int token, int place) { return quad(token, place); };
+    const EpilogueKind kind = EpilogueKind::of(a);
+    // A block that has a multiprocessor to itself leaves the matrix units idle meanwhile. It asks for a large batch,
+    // and gets loops with no branches for the two usual kinds.
+    if constexpr (kBatch > 4) {
+      const bool usual = kind.aligned && kind.gating.limit == kInfinity && kind.gating.up_offset == 0;
+      if (usual && !kind.gated && kind.gating.activation == Activation::none && kind.out == DType::f32) {
+        return finish_products<kThreads, kStrips, kBatch>(a, {{}, false, true, DType::f32}, tile, at);
+      }
+      if (usual && kind.gated && kind.gating.activation == Activation::silu) {
+        return finish_products<kThreads, kStrips, kBatch / 2>(a, {{Activation::silu}, true, true, kind.out}, tile, at);
+      }
+    }
+    finish_products<kThreads, kStrips, std::min(kBatch, 4)>(a, kind, tile, at);
   }
 };
 

@@ -15,6 +15,10 @@ constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
 /// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
 constexpr int kStages = kCopiesOverlap ? 6 : 1;
 
+/// So few rings, as a router's, would wait on memory at every lap. The cache is asked for the rest of their strips.
+constexpr int kFewBlocks = 16;
+constexpr int kLineNumbers = 32;
+
 struct Shared {
   alignas(16) uint16_t rings[kStrips][kStages][kStageNumbers];
   Products<kStrips, kMaxRows> products;
@@ -24,14 +28,8 @@ struct Shared {
 
 size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 
-struct DecodeArguments {
-  LinearArguments linear;
-  Lookahead lookahead;
-};
-
 template <DType kType>
-KERNEL(kDecodeThreads) linear_decode(DecodeArguments d) {
-  const LinearArguments& a = d.linear;
+KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
   auto& shared = shared_memory<Shared>();
   const int wave = wave_index();
   const int steps = a.depth() / kDepthUnit;
@@ -51,7 +49,13 @@ KERNEL(kDecodeThreads) linear_decode(DecodeArguments d) {
   if (wave < kStrips) {
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, stage);
   }
-  d.lookahead.start(kDecodeThreads);
+  if (wave < kStrips && blocks_x() <= kFewBlocks) {
+    NO_UNROLL
+    for (int i = kStages * kStageNumbers + lane_index() * kLineNumbers; i < steps * kStageNumbers;
+         i += kWaveLanes * kLineNumbers) {
+      prefetch(strip + i);
+    }
+  }
   await_inputs();
   const InputRows x(&shared + 1, a);
   x.load(a, kType, prologue, shared.partials);
@@ -88,16 +92,8 @@ struct DecodeKernel {
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, Product(op));
-    Lookahead lookahead;
-    const int strip_bytes = a.depth() * kTileSide * 2, ring_bytes = kStages * kStageNumbers * 2;
-    const int mb = follows_idle_stages(call) ? tuned("X_AHEAD", 0) : tuned("X_ALWAYS", 0);
-    if (mb > 0 && a.up == nullptr && strip_bytes > ring_bytes) {
-      lookahead = {reinterpret_cast<const std::byte*>(a.weight) + ring_bytes, static_cast<size_t>(strip_bytes),
-                   a.strips(), std::min(strip_bytes - ring_bytes, (mb << 20) / a.strips() / 128 * 128)};
-    }
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
-                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)},
-                        {a, lookahead});
+                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
   }
 };
 

@@ -113,11 +113,11 @@ DEVICE ExpSum sum_exponentials(ForEach for_each) {
 KERNEL(kChunkThreads) token_logprob(LogitArguments a) {
   const TokenId scored = a.output().scored;
   await_inputs();
-  // The tokens lie in the host's memory, so one thread alone reads them, and uses them last.
-  const TokenId token = scored >= 0 || thread_index() > 0 ? scored : a.tokens[block_y()];
   const volatile ExpSum* chunks =
       a.gather(sum_exponentials([&](auto use) { a.for_each_logit([&](TokenId, float logit) { use(logit, 1); }); }));
   if (chunks == nullptr) return;
+  // The tokens lie in the host's memory, so one thread alone reads them, and uses them last.
+  const TokenId token = scored >= 0 || thread_index() > 0 ? scored : a.tokens[block_y()];
   const ExpSum row = sum_exponentials([&](auto use) {
     for (int i = thread_index(); i < blocks_x(); i += kChunkThreads) use(chunks[i].top, chunks[i].total);
   });

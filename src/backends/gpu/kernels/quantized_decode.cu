@@ -4,20 +4,18 @@
 // segments, which lie one after another in memory, and streams it through a ring of its own, with no barrier. The rings
 // fill while the previous kernel ends. The sums wait in shared memory for one epilogue at the end.
 //
-// Each multiprocessor gets one block. Left to itself, a dependent launch puts two on whichever is free first, and the
-// kernel then takes half as long again. Asking the cache for more than the rings hold also makes it slower.
+// Each multiprocessor gets one block. Asking the cache for more than the rings hold makes it slower.
 
 #include <bit>
 
 #include "backends/gpu/kernels/decode_input.h"
-#include "backends/gpu/kernels/quantized_linear.h"
+#include "backends/gpu/kernels/slab_ring.h"
 
 namespace lanefold::gpu {
 namespace {
 
 constexpr int kMaxRows = 8;
 constexpr int kDecodeThreads = kNormAdders;
-constexpr int kStages = kCopiesOverlap ? 4 : 1;
 constexpr int kRingsOffset = round_up<int>(sizeof(NormPartials), 128);
 
 /// Where things lie in a block's shared memory, after the norm's partial sums.
@@ -28,30 +26,11 @@ struct Arrangement {
   int slab_pitch;
   int rows;
 
-  LANEFOLD_PORTABLE int ring_bytes() const { return kStages * slab_pitch; }
+  LANEFOLD_PORTABLE int ring_bytes() const { return kRingStages * slab_pitch; }
   LANEFOLD_PORTABLE int sum_pitch() const { return matrices * strips * kSegments * kTileSide + 4; }  // 4 shifts banks
   LANEFOLD_PORTABLE int sums_offset() const { return kRingsOffset + waves * ring_bytes(); }
   LANEFOLD_PORTABLE int input_offset() const { return sums_offset() + rows * sum_pitch() * 4; }
   size_t bytes(int inputs) const { return input_offset() + InputRows::bytes(rows, inputs); }
-};
-
-struct Run {
-  int first;
-  int count;
-};
-
-/// Runs that follow each other from `first`. The first `longer` of them have one more than `count`.
-struct Runs {
-  int first = 0;
-  int count = 0;
-  int longer = 0;
-
-  LANEFOLD_PORTABLE static Runs of(Run whole, int parts) {
-    return {whole.first, whole.count / parts, whole.count % parts};
-  }
-  DEVICE Run at(int part) const {
-    return {first + part * count + std::min(part, longer), count + (part < longer ? 1 : 0)};
-  }
 };
 
 /// The blocks that share out one band's strips. A gated linear's blocks take the same strips of both matrices.
@@ -66,7 +45,6 @@ struct DecodeArguments {
   BandShare shares[kMaxBands];
   int column_bits;  // that count a block's outputs
   bool quantizes_input;
-  Lookahead lookahead[2];
 };
 
 DEVICE int band_of_block(const DecodeArguments& d) {
@@ -75,41 +53,6 @@ DEVICE int band_of_block(const DecodeArguments& d) {
   for (const BandShare& share : d.shares) band += block_x() >= share.first_block ? 1 : 0;
   return band;
 }
-
-/// A wave's slabs on their way through its ring. The first filling is awaited along with the input.
-class SlabRing {
- public:
-  DEVICE SlabRing(std::byte* ring, const std::byte* first, int slabs, int slab_bytes)
-      : ring_(ring), to_(ring + lane_chunk()), from_(first + kStages * slab_bytes), left_(slabs - kStages) {
-    const int filled = std::min(slabs, int{kStages}) * slab_bytes;
-    NO_UNROLL
-    for (int i = lane_chunk(); i < filled; i += kWaveLanes * 16) stream_async(ring + i, first + i);
-  }
-
-  DEVICE const std::byte* oldest() const {
-    await_copies<kStages - 1>();
-    sync_wave();
-    return ring_ + place_;
-  }
-
-  /// The size is given anew since it may be a constant here.
-  DEVICE void replace_oldest(int slab_bytes) {
-    sync_wave();
-    fetch_slab<true>(to_, from_ + lane_chunk(), slab_bytes, left_-- > 0);
-    commit_copies();
-    from_ += slab_bytes;
-    const int step = place_ == (kStages - 1) * slab_bytes ? -place_ : slab_bytes;
-    place_ += step;
-    to_ += step;
-  }
-
- private:
-  std::byte* ring_;
-  std::byte* to_;  // this lane's; see stream_async() for why it is not worked out from place_
-  const std::byte* from_;
-  int left_;
-  int place_ = 0;
-};
 
 /// The sums of a block's segments, in shared memory.
 class SegmentSums {
@@ -161,7 +104,7 @@ class Finisher {
     NO_UNROLL
     for (; row_ < a_.rows; row_ += row_step_, load_residual()) {
       const float up = a_.up != nullptr ? sums.total(row_, 1, column_) : 0;
-      a_.out.store(index(row_), residual_ + epilogue_(a_, sums.total(row_, 0, column_), up));
+      a_.out.store(index(row_), residual_ + epilogue_(a_.gating, a_.up != nullptr, sums.total(row_, 0, column_), up));
     }
   }
 
@@ -203,11 +146,9 @@ quantized_decode(DecodeArguments d) {
   const Slabs& source = a.bands[band + matrix];
   const size_t first_slab =
       static_cast<size_t>(strips.first - d.shares[band].strips.first) * a.slabs + slab_of(segments.first);
-  SlabRing ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
-                slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes);
+  SlabRing<> ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
+                  slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes, false);
 
-  d.lookahead[0].start(kDecodeThreads);
-  d.lookahead[1].start(kDecodeThreads);
   await_inputs();
   finisher.load_residual();
   const InputRows x(memory + plan.input_offset(), a.linear);
@@ -229,9 +170,6 @@ quantized_decode(DecodeArguments d) {
   sync_block();
   finisher.finish(block_sums);
 }
-
-/// Without a ring, it takes several blocks to keep enough loads in flight.
-int blocks_at_once(const Site& site) { return site.device->units * (kCopiesOverlap ? 1 : 4); }
 
 Arrangement arrange(const Site& site, const FusedLinear& op) {
   const int matrices = given(op.up.weight) ? 2 : 1;
@@ -278,30 +216,23 @@ struct DecodeKernel {
            std::cmp_less_equal(arrange(site, op).bytes(width_of(site, op.in)), site.device->shared_memory_bytes);
   }
 
+  /// Beside another of these, a multiprocessor has registers for just one block, which can then fill its rings early.
+  /// That slows the other's start, and so pays only if the other has much to stream.
+  static bool starts_early(const GpuCall& call) {
+    if (call.earlier.empty() || call.earlier.back().port->name != kName) return false;
+    const auto* before = std::get_if<FusedLinear>(&call.earlier.back().op);
+    return before != nullptr && strips_of(call, *before) * divide_up(width_of(call, before->in), kSlabColumns) >=
+                                    tuned("X_SHARE", 128) * call.device->units;
+  }
+
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
     const Arrangement plan = arrange(call, op);
     const int column_bits = static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U));
     DecodeArguments d{quantized_arguments_of(call, op), plan, {}, column_bits, quantizes_input};
     const int blocks = share_strips(d, strips_of(call, op) / plan.matrices, blocks_at_once(call));
-    if (const int mb = tuned("X_AHEAD", 0); mb > 0 && follows_idle_stages(call)) {
-      for (const Stage& stage : call.later) {
-        if (stage.port->layout == nullptr) continue;
-        if (const auto* next = std::get_if<FusedLinear>(&stage.op); next != nullptr && stage.port->layout == kLayout) {
-          const QuantizedArguments n = quantized_arguments_of(call, *next);
-          const int matrices = given(next->up.weight) ? 2 : 1;
-          const int strips = strips_of(call, *next) / matrices;
-          const int strip_bytes = n.slabs * n.bands[0].format.bytes;
-          for (int m = 0; m < matrices; ++m)
-            d.lookahead[m] = {n.bands[m].first, static_cast<size_t>(strip_bytes), strips,
-                              std::min(strip_bytes, (mb << 20) / matrices / strips / 128 * 128)};
-        }
-        break;
-      }
-    }
-    const size_t too_much_to_share = kCopiesOverlap ? call.device->shared_memory_bytes / 2 + 512 : 0;
+    const size_t least_bytes = starts_early(call) ? 0 : too_much_to_share(call);
     call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
-                        {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), too_much_to_share)},
-                        d);
+                        {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), least_bytes)}, d);
   }
 };
 

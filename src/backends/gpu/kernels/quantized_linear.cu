@@ -9,7 +9,7 @@ constexpr int kTokens = 4;  // which gives each thread one quad
 KERNEL(kAddThreads) add_segments(QuantizedArguments a) {
   await_inputs();
   const BlockTile tile = a.linear.tile(kTokens, kBlockStrips);
-  finish_products<kAddThreads, kBlockStrips, kTokens>(a.linear, tile, [&](int token, int place) {
+  finish_products<kAddThreads, kBlockStrips, 1>(a.linear, EpilogueKind::of(a.linear), tile, [&](int token, int place) {
     return sum_of_quads<kSegments>(
         [&](int segment) { return load_quad(a.segment_sum(segment, tile.first + token, tile.first_strip) + place); });
   });

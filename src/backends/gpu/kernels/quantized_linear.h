@@ -57,10 +57,10 @@ QuantizedArguments quantized_arguments_of(const Call& call, const Product& op);
 DEVICE int lane_chunk() { return lane_index() * 16; }
 
 /// For one wave. `to` and `from` point at each lane's first chunk.
-template <bool kReadOnce>
+template <bool kReadOnce, int kMostBytes = kMaxSlabBytes>
 DEVICE void fetch_slab(std::byte* to, const std::byte* from, int bytes, bool wanted) {
   UNROLL
-  for (int first = 0; first < kMaxSlabBytes; first += kWaveLanes * 16) {
+  for (int first = 0; first < kMostBytes; first += kWaveLanes * 16) {
     if (wanted && first < bytes && (first + kWaveLanes * 16 <= bytes || first + lane_chunk() < bytes))
       kReadOnce ? stream_async(to + first, from + first) : copy_async(to + first, from + first);
   }
@@ -90,7 +90,7 @@ DEVICE void end_segment(Sums (&sums)[kTiles], Sums (&totals)[kTiles]) {
 }
 
 /// Ends such a kernel, whose ring is free to be overwritten once every wave is here.
-template <int kTiles>
+template <int kBatch = 4, int kTiles>
 DEVICE void finish_block(const QuantizedArguments& a, const BlockTile& tile, const Sums (&totals)[kTiles]) {
   constexpr int kThreads = kBlockStrips * kWaveLanes;
   constexpr int kTokens = kTiles * kTileSide;
@@ -101,7 +101,7 @@ DEVICE void finish_block(const QuantizedArguments& a, const BlockTile& tile, con
   for (int t = 0; t < kTiles; ++t) products.put(totals[t], wave_index(), t * kTileSide);
   sync_block();
 
-  if (a.segment_sums == nullptr) return products.template finish<kThreads>(a.linear, tile);
+  if (a.segment_sums == nullptr) return products.template finish<kThreads, kBatch>(a.linear, tile);
   const int place = thread_index() % kRowQuads * 4;
   if (tile.first_strip + place / kTileSide >= a.linear.strips()) return;
   for (int token = thread_index() / kRowQuads; token < tile.count; token += kThreads / kRowQuads) {

@@ -54,13 +54,21 @@ class HeadPairs {
     });
   }
 
+  /// It too may precede await_inputs().
+  DEVICE void load_norm(const NormArguments& norm) {
+    for_each([&](Pair& pair) {
+      pair.x_weight = norm.weight[pair.first];
+      pair.y_weight = norm.weight[pair.second];
+    });
+  }
+
   DEVICE void apply_norm(const NormArguments& norm) {
     float squares = 0;
     for_each([&](const Pair& pair) { squares += pair.x * pair.x + pair.y * pair.y; });
     const float scale = 1 / sqrtf(across_lanes(squares, Sum()) / static_cast<float>(head_size_) + norm.epsilon);
     for_each([&](Pair& pair) {
-      pair.x *= scale * (norm.weight[pair.first] + norm.offset);
-      pair.y *= scale * (norm.weight[pair.second] + norm.offset);
+      pair.x *= scale * (pair.x_weight + norm.offset);
+      pair.y *= scale * (pair.y_weight + norm.offset);
     });
   }
 
@@ -79,6 +87,8 @@ class HeadPairs {
     float cosine = 1;
     float x = 0;
     float y = 0;
+    float x_weight = 0;
+    float y_weight = 0;
   };
 
   template <class Visit>
@@ -114,11 +124,12 @@ KERNEL(kRopeThreads) rope_qk_append(FusedArguments a) {
   const bool is_query = head < a.query_heads;
   const bool is_value = head >= a.query_heads + a.cache.heads;
   HeadPairs<kLongestHead> pairs(size, is_value ? RopeArguments{} : a.rope, row.position);
+  const NormArguments norm = is_query ? a.query_norm : is_value ? a.value_norm : a.key_norm;
+  if (norm.weight != nullptr) pairs.load_norm(norm);
   await_inputs();
   if (head >= heads) return;
 
   pairs.load(a.qkv + (static_cast<size_t>(block_x()) * heads + head) * size);
-  const NormArguments norm = is_query ? a.query_norm : is_value ? a.value_norm : a.key_norm;
   if (norm.weight != nullptr) pairs.apply_norm(norm);
   if (is_query) {
     pairs.store_turned(a.queries, (static_cast<size_t>(block_x()) * a.query_heads + head) * size);

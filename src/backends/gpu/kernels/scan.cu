@@ -90,8 +90,9 @@ class Walk {
     return a_.out[static_cast<size_t>(row(first)) * a_.width + head * a_.head_size + channel()];
   }
 
-  DEVICE float step(int first) const {
-    const float x = a_.steps(row(first), head) + bias_;
+  DEVICE float raw_step(int first) const { return a_.steps(row(first), head); }
+  DEVICE float step(float raw) const {
+    const float x = raw + bias_;
     return fminf(fmaxf(fmaxf(x, 0) + log1pf(fast_exp(-fabsf(x))), a_.least_step), a_.most_step);
   }
   DEVICE float kept(float step) const { return fast_exp(rate_ * step); }
@@ -114,13 +115,17 @@ class Walk {
   /// This lane's elements of a vector that starts at `column`, for each token of a turn.
   DEVICE void load_vectors(int first, int column, Elements (&vectors)[kTurnTokens]) const {
     const float* next = &a_.in(rows.first + first, column + group_lane());
-    UNROLL
-    for (int t = 0; t < kTurnTokens; ++t, next += a_.in.width) {
+    const auto load = [&](bool all) INLINED {
       UNROLL
-      for (int j = 0; j < kLaneElements; ++j) {
-        vectors[t][j] = first + t < rows.count && j * kGroupLanes < elements_left_ ? next[j * kGroupLanes] : 0;
+      for (int t = 0; t < kTurnTokens; ++t, next += a_.in.width) {
+        UNROLL
+        for (int j = 0; j < kLaneElements; ++j) {
+          vectors[t][j] =
+              all || (first + t < rows.count && j * kGroupLanes < elements_left_) ? next[j * kGroupLanes] : 0;
+        }
       }
-    }
+    };
+    first + kTurnTokens <= rows.count&& a_.state_size % kHeldElements == 0 ? load(true) : load(false);
   }
 
   RowRange rows;
@@ -177,14 +182,25 @@ KERNEL(kScanThreads) ssm_update(SsmArguments a) {
     walk.load_state(element);
     if (element == 0) await_inputs();
     const bool gates = a.gate.data != nullptr && element + kHeldElements >= a.op.state_size;
+    // No other group reads these, so they would come late if they were not asked for a turn ahead.
+    struct OwnInputs {
+      float x;
+      float gate;
+      float raw_step;
+    };
+    const auto load = [&](int first) {
+      return OwnInputs{a.walk.in(walk.row(first), column), gates ? a.gate(walk.row(first), column) : 0,
+                       walk.raw_step(first)};
+    };
+    OwnInputs next = load(0);
     for (int first = 0; first < walk.rows.count; first += kTurnTokens) {
-      const float x = a.walk.in(walk.row(first), column);
-      const float gate = gates ? a.gate(walk.row(first), column) : 0;
+      const auto [x, gate, raw_step] = next;
       Elements b[kTurnTokens];
       Elements c[kTurnTokens];
       walk.load_vectors(first, a.op.b_column(walk.head) + element, b);
       walk.load_vectors(first, a.op.c_column(walk.head) + element, c);
-      const float step = walk.step(first);
+      if (first + kTurnTokens < walk.rows.count) next = load(first + kTurnTokens);
+      const float step = walk.step(raw_step);
       const Notices& notices = Notices::post(step * x, walk.kept(step));
 
       TurnSums sums = {};
@@ -231,9 +247,9 @@ KERNEL(kScanThreads) gated_delta_rule(DeltaArguments a) {
     Elements keys[kTurnTokens];
     walk.load_vectors(first, a.op.query_column(walk.head), queries);
     walk.load_vectors(first, a.op.key_column(walk.head), keys);
-    const Notices& notices =
-        Notices::post(a.walk.in(walk.row(first), a.op.value_column(walk.head) + walk.channel()),
-                      walk.kept(walk.step(first)), apply(Activation::sigmoid, a.strengths(walk.row(first), walk.head)));
+    const Notices& notices = Notices::post(a.walk.in(walk.row(first), a.op.value_column(walk.head) + walk.channel()),
+                                           walk.kept(walk.step(walk.raw_step(first))),
+                                           apply(Activation::sigmoid, a.strengths(walk.row(first), walk.head)));
 
     TurnSums sums = {};
     UNROLL

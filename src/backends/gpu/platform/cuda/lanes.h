@@ -71,13 +71,6 @@ DEVICE void await_inputs() {
 
 DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// The same for a run of bytes, in multiples of 16. It does nothing on a device that has no instruction for it.
-DEVICE void prefetch_run([[maybe_unused]] const void* first, [[maybe_unused]] int bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
-#endif
-}
-
 /// Counts at a steady rate, alike on all multiprocessors.
 DEVICE uint64_t read_clock() {
   uint64_t ticks;

@@ -88,6 +88,7 @@ Result<std::unique_ptr<Stream>> open_stream(const Device& device, bool dependent
 std::vector<Port> platform_ports() {
   std::vector<Port> ports = hopper_quantized_ports();
   std::ranges::copy(hopper_linear_ports(), std::back_inserter(ports));
+  std::ranges::copy(hopper_attention_ports(), std::back_inserter(ports));
   return ports;
 }
 

@@ -73,7 +73,6 @@ DEVICE T exchange_in_wave(T value, int mask) {
 DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amount); }
 DEVICE void fence_device() { __threadfence(); }
 DEVICE uint64_t read_clock() { return wall_clock64(); }
-DEVICE void prefetch_run(const void* /*first*/, int /*bytes*/) {}
 DEVICE void await_inputs() {}  // a kernel starts only when the one before has ended
 DEVICE void prefetch(const void* /*address*/) {}
 

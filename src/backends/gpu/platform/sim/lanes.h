@@ -61,7 +61,6 @@ inline int atomic_add(int* counter, int amount) { return std::exchange(*counter,
 inline void fence_device() {}  // one lane runs at a time
 using sim::await_inputs;
 inline void prefetch(const void* /*address*/) {}
-inline void prefetch_run(const void* /*first*/, int /*bytes*/) {}
 inline uint64_t read_clock() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
 inline void copy_async(void* to, const void* from, bool present = true) {

@@ -1,0 +1,136 @@
+#pragma once
+
+// Attention in which a block takes all the spans of its queries, and folds them as it goes.
+
+#include "backends/gpu/kernels/attend.h"
+#include "backends/gpu/kernels/span_fold.h"
+
+namespace lanefold::gpu::attention {
+
+constexpr int kQueries = Teams<1>::kQueries;
+
+LANEFOLD_PORTABLE int tiles_in_row(const ScoringArguments& a) { return divide_up(a.group, kTeamQueries); }
+
+/// `index` counts tiles through the batch's rows.
+DEVICE QueryTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
+  const int row = index / tiles_in_row(a);
+  const int first = index % tiles_in_row(a) * kTeamQueries;
+  return {row, a.batch.rows[row].in(a.cache.windowed), kv_head, first, std::min(a.group - first, int{kTeamQueries})};
+}
+
+/// Sequence s has the tiles from first_tile(s) on, some of them empty. That needs no list of tiles from the host.
+DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int index, int kv_head) {
+  const auto first_tile = [&](int s) { return a.batch.sequences[s].first * a.group / kQueries + s; };
+  int sequence = 0;
+  for (int end = a.batch.sequence_count; end - sequence > 1;) {
+    const int middle = (sequence + end) / 2;
+    (first_tile(middle) <= index ? sequence : end) = middle;
+  }
+  const RowRange rows = a.batch.sequences[sequence];
+  const int first = (index - first_tile(sequence)) * kQueries;
+  return {rows.first, a.batch.rows[rows.first].in(a.cache.windowed), kv_head, first,
+          std::min(rows.count * a.group - first, int{kQueries})};
+}
+
+/// Folds the spans in registers.
+template <class Team, int kColumnTiles>
+class Folder {
+ public:
+  DEVICE Folder(const ScoringArguments& a, const QueryTile& tile, const float* sinks) {
+    UNROLL
+    for (int r = 0; r < kLaneRows; ++r)
+      folds_[r] = SpanFold(sinks != nullptr ? sinks[tile.head(a, Team::query(r))] : -kInfinity);
+  }
+
+  DEVICE void begin(int /*span*/, const float (&log_sums)[kLaneRows]) {
+    UNROLL
+    for (int r = 0; r < kLaneRows; ++r) folds_[r].begin(log_sums[r]);
+  }
+
+  DEVICE void take(int column_tile, const Sums& state) {
+    UNROLL
+    for (int i = 0; i < kLaneNumbers; ++i) {
+      float& sum = sums_[column_tile].at[i];
+      folds_[FragmentLayout::lane_row(i)].add(sum, state.at[i]);
+      sum = pinned(sum);
+    }
+  }
+
+  DEVICE void store(const ScoringArguments& a, const QueryTile& tile, int first_column, const Destination& out) const {
+    UNROLL
+    for (int r = 0; r < kLaneRows; ++r) {
+      if (Team::query(r) >= tile.count) continue;
+      const size_t first = tile.index(a, Team::query(r)) * a.cache.head_size;
+      const float normaliser = folds_[r].normaliser();
+      UNROLL
+      for (int c = 0; c < kColumnTiles; ++c) {
+        UNROLL
+        for (int i = 0; i < kLaneNumbers; ++i) {
+          const int column = first_column + Team::column(c) + sum_column(i);
+          if (FragmentLayout::lane_row(i) == r && column < a.cache.head_size)
+            out.store(first + column, sums_[c].at[i] * normaliser);
+        }
+      }
+    }
+  }
+
+ private:
+  SpanFold folds_[kLaneRows];
+  Sums sums_[kColumnTiles];
+};
+
+struct WholeArguments {
+  ScoringArguments scoring;
+  const float* sinks;
+  Destination out;
+};
+
+/// The sums of the widest heads fill half the registers of a 32-lane wave, which leaves too few if copies pass through
+/// them too. Such a head then takes two runs, each of which scores the keys and folds half of the values.
+constexpr int kMostFoldedPanes = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
+
+/// The last tiles see the most keys, so they start first.
+template <DType kType, int kPanes, int kMembers, class Multiplier = WaveMultiplier>
+DEVICE void attend_whole(const WholeArguments& whole) {
+  constexpr int kValuePanes = std::min(kPanes, kMostFoldedPanes * kMembers);
+  using Block = Attender<kType, kPanes, kMembers, kValuePanes, Multiplier>;
+  const ScoringArguments& a = whole.scoring;
+  const int kv_head = block_x() % a.cache.heads;
+  const int index = (blocks_x() - 1 - block_x()) / a.cache.heads;
+  const QueryTile tile = kMembers > 1 ? tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
+  if (tile.count <= 0) return await_inputs();
+  NO_UNROLL
+  for (int pane = 0; pane < kPanes; pane += kValuePanes) {
+    Folder<typename Block::Team, Block::kColumnTiles> folder(a, tile, whole.sinks);
+    Block block(a, tile, tile.first_key(a) / kSpanTokens, 1, pane);
+    pane == 0 ? await_inputs() : sync_block();
+    block.run(folder);
+    folder.store(a, tile, pane * kPaneColumns, whole.out);
+  }
+}
+
+inline int group_of(const Site& site, const Scoring& scoring) {
+  return scoring.query_heads / (*site.program)[scoring.cache].heads;
+}
+
+inline ScoringArguments arguments_of(const Call& call, ValueId queries, const Scoring& scoring) {
+  return {call.batch,
+          call.address<uint16_t>(queries),
+          paged_cache(call, scoring.cache),
+          group_of(call, scoring),
+          scoring.scale,
+          scoring.window > 0 ? scoring.window : INT32_MAX,
+          scoring.soft_cap};
+}
+
+inline WholeArguments arguments_of(const Call& call, const PagedAttention& op) {
+  return {arguments_of(call, op.queries, op.scoring), call.vector(op.sinks), destination(call, op.out)};
+}
+
+/// The blocks that take the queries row by row, or else kQueries at a time.
+inline Grid whole_grid(const Call& call, const ScoringArguments& a, bool by_row) {
+  return {a.cache.heads *
+          (by_row ? call.rows * tiles_in_row(a) : call.rows * a.group / kQueries + call.batch.sequence_count)};
+}
+
+}  // namespace lanefold::gpu::attention
