@@ -48,16 +48,16 @@ def test_models_are_found_in_each_place(places, serve_places, shelf, scripted, b
     found = entries(serve_places(scripted, "--alias", "mine"))
     assert [(name, entry["source"], entry["format"]) for name, entry in found.items()] == [
         ("mine", "given", "f32"),
-        ("owner/both:Q8_0", "hub", "q8_0"),
-        ("owner/both:F16", "hub", "q8_0"),
+        ("owner/both:Q8_0", "hub", "Q8_0"),
+        ("owner/both:F16", "hub", "Q8_0"),
         ("owner/plain", "hub", "f32"),
-        ("loose.gguf", "folder", "q8_0"),
+        ("loose.gguf", "folder", "Q8_0"),
         ("a model é", "folder", "f32"),
         ("owner/plain~2", "folder", "f32"),
         ("team/nested", "folder", "f32"),
-        ("two/a.gguf", "folder", "q8_0"),
-        ("two/b.gguf", "folder", "q8_0"),
-        ("x/y", "lmstudio", "q8_0"),
+        ("two/a.gguf", "folder", "Q8_0"),
+        ("two/b.gguf", "folder", "Q8_0"),
+        ("x/y", "lmstudio", "Q8_0"),
     ]
     assert found["owner/plain"] == {
         "id": "owner/plain",

@@ -86,7 +86,7 @@ def test_a_drafter_that_cannot_serve_is_refused_at_load(bin_dir, tmp_path):
     swapped = shutil.copytree(model, tmp_path / "swapped")
     tokenizer = json.loads((swapped / "tokenizer.json").read_text())
     words = tokenizer["model"]["vocab"]
-    words["a"], words["b"] = words["b"], words["a"]
+    words["<0x61>"], words["<0x62>"] = words["<0x62>"], words["<0x61>"]
     (swapped / "tokenizer.json").write_text(json.dumps(tokenizer))
     causes = {swapped: "another vocabulary: token 97", "mtp": "no multi-token prediction head"}
     causes |= {"llama-3.2-1b": "another vocabulary, of 128256 tokens", tmp_path / "absent": "--draft takes lookup"}

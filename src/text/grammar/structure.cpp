@@ -88,7 +88,7 @@ Json reply_of(const Structure& structure, const ReplyFormat& format) {
   const bool opened = structure.reasoning == Structure::Reasoning::opened;
   const Json reasoning =
       in_turn({tagged(opened ? "" : format.reasoning_start, any_text(), format.reasoning_end), line_ends()});
-  return in_turn({opened ? reasoning : maybe(reasoning), content});
+  return in_turn({opened ? reasoning : maybe(in_turn({line_ends(), reasoning})), content});
 }
 
 }  // namespace

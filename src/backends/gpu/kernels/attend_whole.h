@@ -9,7 +9,7 @@ namespace lanefold::gpu::attention {
 
 constexpr int kQueries = Teams<1>::kQueries;
 
-LANEFOLD_PORTABLE int tiles_in_row(const ScoringArguments& a) { return divide_up(a.group, kTeamQueries); }
+LANEFOLD_PORTABLE inline int tiles_in_row(const ScoringArguments& a) { return divide_up(a.group, kTeamQueries); }
 
 /// `index` counts tiles through the batch's rows.
 DEVICE QueryTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
