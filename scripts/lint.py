@@ -37,6 +37,7 @@ def host_compile_commands(build: Path) -> dict[Path, CompileCommand]:
         Path(entry["file"]).resolve(): entry
         for entry in commands
         if Path(shlex.split(entry["command"])[0]).name != "nvcc" and " -x hip " not in entry["command"]
+        if Path(entry["file"]).exists()  # the web page's bytes are written only by a build
     }
 
 

@@ -21,6 +21,7 @@ add_custom_command(OUTPUT page_files.cpp
   DEPENDS ${page} ${LANEFOLD_WEB_LIBRARIES} ${embedder}
   COMMENT "Embedding the web page" VERBATIM)
 lanefold_library(page SOURCES page_files.cpp)
+set_target_properties(lanefold_page PROPERTIES UNITY_BUILD OFF)
 
 lanefold_library(serving
   SOURCES engine_thread.cpp estimate.cpp explained_tools.cpp generation.cpp loading.cpp pool.cpp reply_grammar.cpp

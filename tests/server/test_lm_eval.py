@@ -17,7 +17,7 @@ QUESTIONS = [
     {"text": "The United States of", "choices": ["Soup", "Africa and Asia", "America"], "answer": 2},
     {"text": "Seventeen times three is", "choices": ["fifty-one", "a lot", "not"], "answer": 0},
 ]
-KINDS = {
+KINDS: dict[str, dict] = {
     "multiple_choice": {"doc_to_choice": "choices", "doc_to_target": "answer", "metric_list": [{"metric": "acc"}]},
     "generate_until": {
         "doc_to_target": " {{choices[answer]}}",

@@ -130,7 +130,7 @@ def test_without_the_key_only_health_and_the_page_answer(serve, scripted, tmp_pa
     is_open = ["/health", "/v1/health", "/", "/ui/index.html"]
     for method, pattern in [*routes, ("GET", "/nowhere")]:
         path = pattern.replace("*", "index.html")
-        body = {} if method == "POST" else None
+        body: dict | None = {} if method == "POST" else None
         for headers in [{}, {"Authorization": "Bearer on"}, {"X-Api-Key": "onee"}]:
             assert server.status(path, body, headers) == (200 if path in is_open else 401)
         for headers in [{"Authorization": "Bearer one"}, {"X-Api-Key": "two"}]:

@@ -20,7 +20,7 @@ FIELDS |= {"samples_required"}
 # With few tokens to choose from, lookup is often right. So is any network at a high temperature, by sharing the noise.
 FEW = {"logit_bias": dict.fromkeys(b"abc", 100)}
 DIGITS = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"type": "string", "pattern": "^[01]{30}$"}}}
-SETTINGS = [
+SETTINGS: list[dict] = [
     {"temperature": 0},
     {"temperature": 0, "frequency_penalty": 0.1} | FEW,
     {"temperature": 1, "top_p": 0.9, "stop": ["abcab"]} | FEW,

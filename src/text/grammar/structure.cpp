@@ -56,7 +56,7 @@ Json call_of(const Structure::Function& function, CallSyntax syntax) {
 Json only_calls(const std::vector<Json>& calls, const Structure& structure, CallSyntax syntax) {
   const Json call = one_of(calls);
   if (structure.one_call || syntax == CallSyntax::llama || syntax == CallSyntax::channels) return call;
-  return in_turn({call, any_number_of(in_turn({line_ends(), call}))});
+  return in_turn({call, any_number_of(in_turn({line_ends(), call})), line_ends()});
 }
 
 Json content_of(const Structure& structure, const ReplyFormat& format) {

@@ -12,7 +12,7 @@ using namespace attention;
 
 /// Stands for WaveMultiplier where each wave is a team.
 struct BlockMultiplier {
-  static constexpr bool kNeedsAllWaves = true;
+  static constexpr bool kRunsApart = true;
 
   DEVICE static void publish_copies() { publish_writes(); }
 
@@ -27,7 +27,6 @@ struct BlockMultiplier {
     for (int k = 0; k < kPaneColumns / 16; ++k)
       start_multiply_add<kType>(scores, lefts[k], describe_tile(keys.at(0, k * 16)));
     commit_products();
-    await_products(scores);
   }
 
   template <DType kType>
@@ -38,7 +37,11 @@ struct BlockMultiplier {
     for (int t = 0; t < kSpanTiles; ++t)
       start_multiply_add<kType, true>(state, weights[t], describe_tile(values.at(t * 16, 0)));
     commit_products();
-    await_products(state);
+  }
+
+  template <int kTiles>
+  DEVICE static void await(Sums (&sums)[kTiles]) {
+    await_products(sums);
   }
 };
 

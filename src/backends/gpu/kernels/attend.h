@@ -31,6 +31,7 @@ struct ScoringArguments {
   float scale;
   int window;  // larger than any position if there is none
   float soft_cap;
+  int rows;  // of the step, so no key further back than this is written in it
 };
 
 /// Consecutive stacked queries of one sequence and one KV head.
@@ -75,7 +76,8 @@ constexpr int kSpanTiles = kSpanTokens / 16;
 
 /// The two products, by each wave for itself.
 struct WaveMultiplier {
-  static constexpr bool kNeedsAllWaves = false;
+  /// Whether all waves must take part in a product, which then runs apart from them until await().
+  static constexpr bool kRunsApart = false;
 
   /// Comes between a thread's copies and the barrier before their use.
   DEVICE static void publish_copies() {}
@@ -147,6 +149,7 @@ class Attender {
     for (int r = 0; r < kLaneRows; ++r) positions_[r] = tile.position(a, std::min(Team::query(r), tile.count - 1));
     find_keys(first_span * kSpanTokens);
     if (kMembers > 1) prefetch_span();
+    if constexpr (kEarlyPanes > 0) fetch_early_panes(false);
   }
 
   /// For each span in turn, calls `consumer.begin(span, log_sums)` with this lane's rows, and then
@@ -154,9 +157,12 @@ class Attender {
   template <class Consumer>
   DEVICE void run(Consumer& consumer) {
     fetch_queries();
+    if constexpr (kEarlyPanes > 0) fetch_early_panes(true);
     UNROLL
-    for (int i = 0; i < kStages - 1; ++i) fetch_next_pane();
-    const bool has_queries = kMembers > 1 || Multiplier::kNeedsAllWaves || Team::first_query() < tile_.count;
+    for (; fetched_ < kEarlyPanes; ++fetched_) commit_copies();
+    UNROLL
+    for (int i = kEarlyPanes; i < kStages - 1; ++i) fetch_next_pane();
+    const bool has_queries = kMembers > 1 || Multiplier::kRunsApart || Team::first_query() < tile_.count;
     for (int span = first_span_; span * kSpanTokens <= last_key_; span += stride_) {
       Scores scores;
       UNROLL
@@ -165,6 +171,7 @@ class Attender {
         if (has_queries) {
           Multiplier::template score<kType>(scores, shared().queries[pane], Team::first_query(), keys, first_own_key());
         }
+        await_product(scores);
       }
       Softmax softmax{};  // if it were left unset, the last span's would be kept in registers until here
       if (has_queries) exponentiate(scores, span * kSpanTokens + first_own_key(), softmax);
@@ -184,6 +191,8 @@ class Attender {
  private:
   static constexpr int kPassRows = kThreads / Pane::kChunks;  // that the block copies at once
   static constexpr int kPasses = kSpanTokens / kPassRows;
+  /// For one row, the first span's older keys and values come before await_inputs().
+  static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages - 1, kPanes + kValuePanes) : 0;
   static constexpr uint32_t kUnseen = UINT32_MAX;
   using Scores = Sums[Team::kKeyTiles];
 
@@ -234,23 +243,40 @@ class Attender {
     }
   }
 
-  /// Panes come span by span, keys before values. Slots that no query sees become zeros, since they may hold NaN.
+  /// Panes come span by span, keys before values; `turn` counts a span's. Slots that no query sees become zeros, since
+  /// they may hold NaN.
+  DEVICE void copy_chunk(Pane& pane, int turn, int row, int place, uint32_t key_row) const {
+    const auto half = static_cast<PagedCache::Half>(turn / kPanes);
+    const int column = (turn / kPanes * first_value_pane_ + turn % kPanes) * kPaneColumns + place;
+    const bool present = key_row != kUnseen && column < a_.cache.head_size;
+    copy_async(pane.at(row, place), present ? a_.cache.in_row(half, key_row) + column : a_.cache.numbers, present);
+  }
+
+  /// Either the keys that this step may write, or all the others.
+  DEVICE void fetch_early_panes(bool newest) const {
+    if (first_span_ * kSpanTokens > last_key_) return;
+    UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int key = first_span_ * kSpanTokens + copied_row(pass);
+      if (newest != (key_rows_[pass] != kUnseen && key > last_key_ - a_.rows)) continue;
+      UNROLL
+      for (int turn = 0; turn < kEarlyPanes; ++turn) {
+        copy_chunk(shared().ring[turn], turn, copied_row(pass), copied_column(), key_rows_[pass]);
+      }
+    }
+  }
+
   DEVICE void fetch_next_pane() {
     const int first = (first_span_ + fetched_ / (kPanes + kValuePanes) * stride_) * kSpanTokens;
     if (first <= last_key_) {
       const int turn = fetched_ % (kPanes + kValuePanes);
       if (fetched_ > 0 && turn == 0) find_keys(first);
-      const auto half = static_cast<PagedCache::Half>(turn / kPanes);
       const int first_row = pinned(copied_row(0));
       const int place = pinned(copied_column());
-      const int column = (turn / kPanes * first_value_pane_ + turn % kPanes) * kPaneColumns + place;
       Pane& pane = shared().ring[fetched_ % kStages];
       UNROLL
-      for (int pass = 0; pass < kPasses; ++pass) {
-        const bool present = key_rows_[pass] != kUnseen && column < a_.cache.head_size;
-        copy_async(pane.at(first_row + pass * kPassRows, place),
-                   present ? a_.cache.in_row(half, key_rows_[pass]) + column : a_.cache.numbers, present);
-      }
+      for (int pass = 0; pass < kPasses; ++pass)
+        copy_chunk(pane, turn, first_row + pass * kPassRows, place, key_rows_[pass]);
     }
     commit_copies();
     ++fetched_;
@@ -260,8 +286,18 @@ class Attender {
     await_copies<kStages - 2>();
     Multiplier::publish_copies();
     sync_block();  // the oldest pane is full, and every wave has left the one that is refilled next
+    if constexpr (Multiplier::kRunsApart) return shared().ring[(fetched_ + 1) % kStages];
     fetch_next_pane();
     return shared().ring[fetched_ % kStages];
+  }
+
+  /// A product that runs apart hides the work of fetching.
+  template <int kTiles>
+  DEVICE void await_product(Sums (&sums)[kTiles]) {
+    if constexpr (Multiplier::kRunsApart) {
+      fetch_next_pane();
+      Multiplier::await(sums);
+    }
   }
 
   /// Calls `visit(score, lane's row, key tile, key)`, counting from this wave's first key.
@@ -353,9 +389,10 @@ class Attender {
   }
 
   template <class Consumer>
-  DEVICE static void weigh(const Softmax& softmax, const Pane& values, int pane, Consumer& consumer) {
+  DEVICE void weigh(const Softmax& softmax, const Pane& values, int pane, Consumer& consumer) {
     Sums state[Team::kPaneTiles];
     Multiplier::template weigh<kType>(state, softmax.weights, values, Team::column(0));
+    await_product(state);
     UNROLL
     for (int c = 0; c < Team::kPaneTiles; ++c) {
       UNROLL

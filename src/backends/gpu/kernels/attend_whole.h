@@ -120,7 +120,8 @@ inline ScoringArguments arguments_of(const Call& call, ValueId queries, const Sc
           group_of(call, scoring),
           scoring.scale,
           scoring.window > 0 ? scoring.window : INT32_MAX,
-          scoring.soft_cap};
+          scoring.soft_cap,
+          call.rows};
 }
 
 inline WholeArguments arguments_of(const Call& call, const PagedAttention& op) {

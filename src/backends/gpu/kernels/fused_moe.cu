@@ -47,12 +47,13 @@ struct MoeArguments {
 
 /// One run of one part's segments, which count through the block's strips.
 struct Task {
-  DEVICE Task(const MoeArguments& a, int index) : part(index % a.parts), slabs(a.linear.depth() / kSlabColumns) {
+  DEVICE Task(const MoeArguments& a, int index, int expert)
+      : part(index % a.parts), slabs(a.linear.depth() / kSlabColumns) {
     const int strips = std::min(a.strips, divide_up(a.linear.outputs, kTileSide) - block_x() * a.strips);
-    if (index < a.parts * a.runs) segments = Runs::of({0, strips * a.segments}, a.runs).at(index / a.parts);
+    segments = Runs::of({0, strips * a.segments}, a.runs).at(index / a.parts);
     const bool is_up = !a.combines() && part == 1;
     format = is_up ? a.formats[1] : a.formats[0];
-    first = reinterpret_cast<const std::byte*>(a.linear.matrix(is_up, a.expert(part))) +
+    first = reinterpret_cast<const std::byte*>(a.linear.matrix(is_up, expert)) +
             static_cast<size_t>(block_x() * a.strips) * slabs * format.bytes;
   }
 
@@ -73,7 +74,7 @@ struct Task {
 
   int part;
   int slabs;  // of a strip
-  Run segments{};
+  Run segments;
   SlabFormat format;
   const std::byte* first;  // of the block's first strip
 };
@@ -121,39 +122,67 @@ DEVICE void sum_segments(const MoeArguments& a, const Task& task, Ring& ring, Re
   }
 }
 
-/// A thread for each of the block's outputs. The others get -1.
-DEVICE int own_output(const MoeArguments& a) {
-  const int output = block_x() * a.strips * kTileSide + thread_index();
-  return thread_index() < a.strips * kTileSide && output < a.linear.outputs ? output : -1;
-}
+/// The block's outputs, with a thread for each.
+struct OwnOutput {
+  DEVICE OwnOutput(const MoeArguments& a, int own_column)
+      : column(own_column),
+        output(block_x() * a.strips * kTileSide + column),
+        index(static_cast<size_t>(block_y()) * a.linear.outputs + output),
+        exists(column < a.strips * kTileSide && output < a.linear.outputs) {}
 
-DEVICE size_t index_of_output(const MoeArguments& a, int output) {
-  return static_cast<size_t>(block_y()) * a.linear.outputs + output;
-}
+  DEVICE float* first_sum(const MoeArguments& a, int part) const {
+    return a.segment_sums(part, column / kTileSide * a.segments) + column % kTileSide;
+  }
 
-DEVICE void finish_output(const MoeArguments& a, int output, float residual) {
-  const LinearArguments& linear = a.linear;
-  const auto total = [&](int part) {
-    const float* first = a.segment_sums(part, thread_index() / kTileSide * a.segments) + thread_index() % kTileSide;
+  DEVICE float product(const MoeArguments& a, int part) const {
     float sum = 0;
     UNROLL
     for (int segment = 0; segment < kSegments; ++segment) {
-      if (segment < a.segments) sum += first[segment * kTileSide];
+      if (segment < a.segments) sum += first_sum(a, part)[segment * kTileSide];
     }
     return sum;
-  };
-  const auto result = [&](int part, float up) {
+  }
+
+  DEVICE float result(const MoeArguments& a, int part) const {
+    const LinearArguments& linear = a.linear;
+    const bool gated = linear.up != nullptr;
     const OutputFactors factors = linear.factors(a.expert(part));
     const auto load = [&](const float* array, float if_null) { return array != nullptr ? array[output] : if_null; };
     return Epilogue{load(factors.scales, 1), load(factors.bias, 0), load(factors.up_scales, 1),
-                    load(factors.up_bias, 0)}(linear.gating, linear.up != nullptr, total(part), up);
-  };
-  const size_t index = index_of_output(a, output);
-  if (!a.combines()) return linear.out.store(index, result(0, a.parts > 1 ? total(1) : 0));
+                    load(factors.up_bias, 0)}(linear.gating, gated, product(a, part), gated ? product(a, 1) : 0);
+  }
+
+  int column;
+  int output;
+  size_t index;
+  bool exists;
+};
+
+/// All the parts' results are worked out at once, and wait in the place of their first segments' sums.
+DEVICE void finish_outputs(const MoeArguments& a) {
+  const LinearArguments& linear = a.linear;
+  constexpr int kColumns = kMostBlockStrips * kTileSide;
+  const int columns = a.strips == 1 ? kTileSide : kColumns;
+  const OwnOutput own(a, thread_index() & (columns - 1));
+  const bool stores = own.exists && thread_index() < columns;
+  const float residual = stores && linear.residual != nullptr ? linear.residual[own.index] : 0;
+  // The last waves take these, since theirs are the shorter runs.
+  for (int part = kMoeThreads - 1 - thread_index(); a.combines() && part < a.parts; part += kMoeThreads) {
+    a.own_shares()[part] = a.shares[block_y() * a.chosen + part];
+  }
+  sync_block();
+  NO_UNROLL
+  for (int part = thread_index() / columns; own.exists && part < (a.combines() ? a.parts : 1);
+       part += kMoeThreads / columns) {
+    *own.first_sum(a, part) = own.result(a, part);
+  }
+  sync_block();
+  if (!stores) return;
+  if (!a.combines()) return linear.out.store(own.index, *own.first_sum(a, 0));
   float sum = 0;
   UNROLL_BY(4)
-  for (int part = 0; part < a.parts; ++part) sum = fmaf(a.own_shares()[part], result(part, 0), sum);
-  linear.out.store(index, sum + residual);
+  for (int part = 0; part < a.parts; ++part) sum = fmaf(a.own_shares()[part], *own.first_sum(a, part), sum);
+  linear.out.store(own.index, sum + residual);
 }
 
 /// block_y() counts choices through the rows in the first launch, and rows in the second.
@@ -165,35 +194,25 @@ fused_moe(MoeArguments a) {
   const RowPrologue<kMoeThreads> prologue(a.linear.norm, a.linear.inputs, false);
   std::byte* const memory = &shared_memory<std::byte>();
   const int wave = same_in_wave(wave_index());
-  const int tasks = a.parts * a.runs;
-  int index = wave < a.waves ? wave : tasks;
-  await_inputs();
-  Task task(a, index);
-  Ring ring = task.start<kCount, Ring>(memory + a.ring_offset(wave));
-  const int output = own_output(a);
-  const float residual =
-      output >= 0 && a.linear.residual != nullptr ? a.linear.residual[index_of_output(a, output)] : 0;
-  // The last threads take these, since the first have outputs to wait for.
-  for (int part = kMoeThreads - 1 - thread_index(); a.combines() && part < a.parts; part += kMoeThreads) {
-    a.own_shares()[part] = a.shares[block_y() * a.chosen + part];
-  }
-
   LinearArguments own = a.linear;
   own.rows = a.combines() ? a.chosen : 1;
   const size_t first_input =
       static_cast<size_t>(a.combines() ? block_y() * a.chosen : block_y() / a.chosen) * own.inputs;
   own.in = static_cast<const std::byte*>(own.in) + first_input * size_of(prologue.does_anything() ? DType::f32 : kType);
   const InputRows x(memory + a.input_offset(), own);
-  x.template load<false>(own, kType, prologue, shared_memory<NormPartials>());
+  await_inputs();
 
-  while (index < tasks) {
+  // The input comes first, while the choice is on its way, so that no barrier lies between the weights and their use.
+  int expert = a.expert(wave % a.parts);
+  x.load(own, kType, prologue, shared_memory<NormPartials>());
+  NO_UNROLL
+  for (int index = wave; wave < a.waves && index < a.parts * a.runs; index += a.waves) {
+    if (index != wave) expert = a.expert(index % a.parts);
+    const Task task(a, index, expert);
+    Ring ring = task.start<kCount, Ring>(memory + a.ring_offset(wave));
     sum_segments<kType, kQuantized>(a, task, ring, {x.at(task.part, 0)});
-    if ((index += a.waves) >= tasks) break;
-    task = Task(a, index);
-    ring = task.start<kCount, Ring>(memory + a.ring_offset(wave));
   }
-  sync_block();
-  if (output >= 0) finish_output(a, output, residual);
+  finish_outputs(a);
 }
 
 /// One of the two launches.

@@ -4,6 +4,7 @@
 // filled before the previous kernel has ended, and the whole block then brings in the input, norming it on the way.
 
 #include "backends/gpu/kernels/decode_input.h"
+#include "backends/gpu/kernels/finisher.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 constexpr int kMaxRows = kMaxNormedRows;
 constexpr int kDecodeThreads = 128;
 constexpr int kStrips = 2;
+constexpr int kColumnBits = 5;
 constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
 /// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
 constexpr int kStages = kCopiesOverlap ? 6 : 1;
@@ -56,7 +58,10 @@ KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
       prefetch(strip + i);
     }
   }
+  const int own_strips = a.up != nullptr ? 1 : kStrips;  // of each matrix
+  Finisher<kDecodeThreads> finisher(a, block_x() * own_strips, own_strips, kColumnBits);
   await_inputs();
+  finisher.load_residual();
   const InputRows x(&shared + 1, a);
   x.load(a, kType, prologue, shared.partials);
 
@@ -76,7 +81,8 @@ KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
     shared.products.put(sums, wave, 0);
   }
   sync_block();
-  shared.products.finish<kDecodeThreads>(a, {{0, a.rows}, block_x() * kStrips});
+  finisher.finish(
+      [&](int row, int matrix, int column) { return shared.products.numbers[row][matrix * kTileSide + column]; });
 }
 
 struct DecodeKernel {

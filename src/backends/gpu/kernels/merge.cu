@@ -18,8 +18,9 @@ struct MergeArguments {
   Destination out;
 };
 
-struct MergeShared {
-  Quad log_sums[kMergeThreads / 4];
+struct alignas(16) MergeShared {
+  float log_sums[kMergeThreads];
+  float tops[kMergeThreads / kGroupLanes];
   FoldStep steps[kMergeThreads];
   float sums[kGroupLanes];
   float totals[kGroupLanes];
@@ -27,18 +28,22 @@ struct MergeShared {
 
 /// Gives this thread's step, and moves `top` past all the block's spans.
 DEVICE FoldStep find_step(float log_sum, float& top) {
-  auto& log_sums = shared_memory<MergeShared>().log_sums;
-  log_sums[thread_index() / 4].at[thread_index() % 4] = log_sum;
-  sync_block();
+  auto& shared = shared_memory<MergeShared>();
+  shared.log_sums[thread_index()] = log_sum;
   float top_before = top;
-  UNROLL_BY(8)
-  for (int i = 0; i < kMergeThreads / 4; ++i) {
-    const Quad quad = log_sums[i];
-    UNROLL
-    for (int j = 0; j < 4; ++j) {
-      if (4 * i + j == thread_index()) top_before = top;
-      top = fmaxf(top, quad.at[j]);
-    }
+  float group_top = log_sum;
+  UNROLL
+  for (int mask = 1; mask < kGroupLanes; mask *= 2) {
+    const float other = exchange(group_top, mask);
+    if ((thread_index() & mask) != 0) top_before = fmaxf(top_before, other);
+    group_top = fmaxf(group_top, other);
+  }
+  if (thread_index() % kGroupLanes == 0) shared.tops[thread_index() / kGroupLanes] = group_top;
+  sync_block();
+  UNROLL
+  for (int group = 0; group < kMergeThreads / kGroupLanes; ++group) {
+    if (group < thread_index() / kGroupLanes) top_before = fmaxf(top_before, shared.tops[group]);
+    top = fmaxf(top, shared.tops[group]);
   }
   return {top_before, log_sum};
 }
@@ -66,7 +71,7 @@ KERNEL(kMergeThreads) merge_states(MergeArguments a) {
     shared.steps[thread_index()] = find_step(log_sum, top);
     UNROLL
     for (int j = 0; j < kGroupLanes; ++j) {
-      if (shared.log_sums[(own_spans + j) / 4].at[j % 4] == -kInfinity) state[j] = 0;
+      if (shared.log_sums[own_spans + j] == -kInfinity) state[j] = 0;
     }
     sync_block();
     for (int turn = 0; turn < std::min(a.spans - first, int{kMergeThreads}); turn += kGroupLanes) {

@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "backends/gpu/kernels/decode_input.h"
+#include "backends/gpu/kernels/finisher.h"
 #include "backends/gpu/kernels/slab_ring.h"
 
 namespace lanefold::gpu {
@@ -16,6 +17,7 @@ namespace {
 
 constexpr int kMaxRows = 8;
 constexpr int kDecodeThreads = kNormAdders;
+constexpr int kManySlabs = 128;  // for a block: twice what its rings hold
 constexpr int kRingsOffset = round_up<int>(sizeof(NormPartials), 128);
 
 /// Where things lie in a block's shared memory, after the norm's partial sums.
@@ -85,44 +87,6 @@ class SegmentSums {
   const Arrangement& plan_;
 };
 
-/// A thread's part of the epilogue, which is one output in every few rows. All that it must load comes early.
-class Finisher {
- public:
-  /// Reads only weights.
-  DEVICE Finisher(const LinearArguments& a, Run strips, int column_bits)
-      : a_(a),
-        column_(thread_index() & ((1 << column_bits) - 1)),
-        output_(strips.first * kTileSide + column_),
-        row_(column_ < strips.count * kTileSide && output_ < a.outputs ? thread_index() >> column_bits : kMaxRows),
-        row_step_(kDecodeThreads >> column_bits),
-        epilogue_{load(a.first_factors.scales, 0, 1), load(a.first_factors.bias), load(a.first_factors.up_scales, 0, 1),
-                  load(a.first_factors.up_bias)} {}
-
-  DEVICE void load_residual() { residual_ = load(a_.residual, row_); }
-
-  DEVICE void finish(const SegmentSums& sums) {
-    NO_UNROLL
-    for (; row_ < a_.rows; row_ += row_step_, load_residual()) {
-      const float up = a_.up != nullptr ? sums.total(row_, 1, column_) : 0;
-      a_.out.store(index(row_), residual_ + epilogue_(a_.gating, a_.up != nullptr, sums.total(row_, 0, column_), up));
-    }
-  }
-
- private:
-  DEVICE int index(int row) const { return row * a_.outputs + output_; }
-  DEVICE float load(const float* array, int row = 0, float if_null = 0) const {
-    return array != nullptr && row_ < a_.rows ? array[index(row)] : if_null;
-  }
-
-  const LinearArguments& a_;
-  int column_;
-  int output_;
-  int row_;
-  int row_step_;
-  Epilogue epilogue_;
-  float residual_ = 0;
-};
-
 /// Half of the registers are left to the small kernels that run before and after it.
 template <DType kType>
 SHARING_KERNEL(kDecodeThreads, 2)
@@ -133,7 +97,7 @@ quantized_decode(DecodeArguments d) {
   std::byte* const memory = &shared_memory<std::byte>();
   const int band = band_of_block(d);
   const Run strips = d.shares[band].strips.at(block_x() - d.shares[band].first_block);
-  Finisher finisher(a.linear, strips, d.column_bits);
+  Finisher<kDecodeThreads> finisher(a.linear, strips.first, strips.count, d.column_bits);
 
   const int wave = same_in_wave(wave_index());
   const int gated = plan.matrices - 1;
@@ -168,7 +132,7 @@ quantized_decode(DecodeArguments d) {
     }
   });
   sync_block();
-  finisher.finish(block_sums);
+  finisher.finish([&](int row, int of_matrix, int column) { return block_sums.total(row, of_matrix, column); });
 }
 
 Arrangement arrange(const Site& site, const FusedLinear& op) {
@@ -222,7 +186,7 @@ struct DecodeKernel {
     if (call.earlier.empty() || call.earlier.back().port->name != kName) return false;
     const auto* before = std::get_if<FusedLinear>(&call.earlier.back().op);
     return before != nullptr && strips_of(call, *before) * divide_up(width_of(call, before->in), kSlabColumns) >=
-                                    tuned("X_SHARE", 128) * call.device->units;
+                                    kManySlabs * call.device->units;
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {

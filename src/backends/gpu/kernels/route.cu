@@ -1,4 +1,4 @@
-// Choosing experts, with a block for each row. A thread counts the experts that beat its own, and that is its place.
+// Choosing experts, with a block for each row. An expert's place is the count of those that beat it.
 
 #include "backends/gpu/kernels/common.h"
 #include "ops/sample_math.h"
@@ -6,7 +6,8 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kRouteThreads = 256;
+constexpr int kRouteThreads = 512;
+constexpr int kCounters = 4;  // neighbouring lanes that share the counting for one expert
 
 struct RouteArguments {
   Route op;
@@ -33,12 +34,12 @@ struct Ballot {
         chosen_logits(reinterpret_cast<float*>(chosen + a.op.chosen)) {}
 };
 
-DEVICE int place_among(const uint32_t* merits, int count, int index) {
+DEVICE int place_among(const uint32_t* merits, int count, int index, int first = 0, int step = 1) {
   const uint32_t own = merits[index];
   int place = 0;
   UNROLL_BY(8)
-  for (int other = 0; other < count; ++other) {
-    place += merits[other] > own || (merits[other] == own && other < index) ? 1 : 0;
+  for (int other = first; other < count; other += step) {
+    place += (uint64_t{merits[other]} + (other < index ? 1 : 0)) > own ? 1 : 0;
   }
   return place;
 }
@@ -73,9 +74,14 @@ KERNEL(kRouteThreads) route(RouteArguments a) {
   }
   sync_block();
   if (a.op.groups > 1) drop_worst_groups(a, ballot);
-  for (int expert = thread_index(); expert < a.experts; expert += kRouteThreads) {
-    const float logit = logits[expert];
-    if (const int place = place_among(ballot.merits, a.experts, expert); place < a.op.chosen) {
+  for (int first = 0; first < a.experts; first += kRouteThreads / kCounters) {
+    const int expert = first + thread_index() / kCounters;
+    const int counter = thread_index() % kCounters;
+    const int counted = std::min(expert, a.experts - 1);  // every lane takes part in the sum
+    const float logit = logits[counted];
+    const int place =
+        across_lanes<kCounters>(place_among(ballot.merits, a.experts, counted, counter, kCounters), Sum());
+    if (place < a.op.chosen && counter == 0 && expert == counted) {
       ballot.chosen[place] = expert;
       ballot.chosen_logits[place] = logit;
     }

@@ -60,8 +60,9 @@ DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amou
 /// Orders this thread's accesses to device memory, as other blocks see them.
 DEVICE void fence_device() { __threadfence(); }
 
-/// Every kernel calls this before it writes anything, or reads anything but weights and the batch. Until then it may
-/// be running beside the kernels launched before it, and from here on the next one may start beside it.
+/// Every kernel calls this before it writes anything, or reads anything but weights, the batch and what earlier steps
+/// wrote. Until then it may be running beside the kernels launched before it, and from here on the next one may start
+/// beside it.
 DEVICE void await_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
