@@ -142,7 +142,8 @@ def gguf_value(value: str | float | list[str]) -> bytes:
             return struct.pack("<If", 6, value)
 
 
-def gguf_header(shape: Shape, weights: Format, layers: int, words: bool) -> bytes:
+def gguf_header(shape: Shape, weights: Format, layers: int, words: bool) -> tuple[bytes, int]:
+    """Also gives the size of the weights that follow it."""
     settings = {"vocab_size": shape.vocabulary, "context_length": 131072, "block_count": layers}
     settings |= {"embedding_length": shape.hidden} | shape.settings
     metadata: dict[str, str | float | list[str]] = {
@@ -163,7 +164,7 @@ def gguf_header(shape: Shape, weights: Format, layers: int, words: bool) -> byte
         stored = weights if fill is None else F32
         header += gguf_string(name) + struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, stored.type_number, start)
         start += math.prod(sizes) // stored.block_weights * len(stored.draw_block(random.Random(0)))
-    return header.ljust(math.ceil(len(header) / 32) * 32, b"\0")
+    return header.ljust(math.ceil(len(header) / 32) * 32, b"\0"), start
 
 
 def write_gguf(
@@ -177,7 +178,7 @@ def write_gguf(
         for stored in (weights, F32)
     }
     with path.open("wb") as file:
-        file.write(gguf_header(shape, weights, layers, words))
+        file.write(gguf_header(shape, weights, layers, words)[0])
         for sizes, fill in shape.tensors(layers).values():
             if isinstance(fill, float | int):
                 file.write(struct.pack("<f", fill) * math.prod(sizes))

@@ -131,6 +131,7 @@ Result<std::vector<Choice>> Profile::run(Plan& plan, const Batch& batch) {
 
 std::vector<Profile::Line> Profile::lines_of_a_step() const {
   std::vector<Line> lines;
+  lines.reserve(lines_.size());
   for (const auto& [key, sum] : lines_) {
     lines.push_back({sum.port,
                      sum.shape,

@@ -71,6 +71,7 @@ std::vector<Draft> Scheduler::ask_for_drafts() const {
   for (const Sequence& sequence : running_) rows -= sequence.unread();
   const int share = std::max(std::min(rows, limits_.outputs - streams), 0) / streams;
   std::vector<Draft> drafts;
+  drafts.reserve(running_.size());
   for (const Sequence& sequence : running_) drafts.push_back(sequence.ask_for_draft(share, cache_));
   return drafts;
 }

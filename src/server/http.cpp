@@ -74,7 +74,7 @@ class Listener final : public HttpServer {
  public:
   ~Listener() override { server_.stop(); }
 
-  Status bind(const HttpSettings& settings) {
+  Status take_port(const HttpSettings& settings) {
     server_.new_task_queue = [limit = settings.connections] { return new ThreadPerConnection(limit); };
     // The default is SO_REUSEPORT, with which a second server would silently take half of the first one's clients.
     server_.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
@@ -148,7 +148,7 @@ class Listener final : public HttpServer {
 
 Result<std::unique_ptr<HttpServer>> HttpServer::bind(const HttpSettings& settings) {
   auto listener = std::make_unique<Listener>();
-  TRY(listener->bind(settings));
+  TRY(listener->take_port(settings));
   return listener;
 }
 

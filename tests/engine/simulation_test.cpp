@@ -13,7 +13,9 @@ int allocations_to_failure = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-glo
 }  // namespace
 
 [[gnu::noinline]] void* operator new(size_t bytes) {
-  if (allocations_to_failure > 0 && --allocations_to_failure == 0) throw std::bad_alloc();
+  const bool fails = allocations_to_failure == 1;
+  if (allocations_to_failure > 0) --allocations_to_failure;
+  if (fails) throw std::bad_alloc();
   return std::malloc(bytes);
 }
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }

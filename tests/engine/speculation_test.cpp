@@ -128,8 +128,7 @@ TEST(Policy, WarmUpIsLeftOut) {
   EXPECT_GT(Machine({0.02, 0.05, 1}).run(policy, 200), 3);
 }
 
-class Hints : public testing::Test {
- protected:
+struct Hints : testing::Test {
   Hints() {
     Policy policy;
     Machine{0.02, 0.05, 1}.run(policy, 300);

@@ -39,6 +39,7 @@ Bank load_bank(const Scope& weights, std::string_view name, int outputs, int inp
 
 Projection add_bank(const Scope& weights, const Bank& bank) {
   std::vector<WeightPart> experts;
+  experts.reserve(bank.matrices.size());
   for (const Weight& matrix : bank.matrices) experts.push_back(matrix.parts.front());
   const Projection projection{weights.add(Weight::bank(std::move(experts), bank.matrices.front().columns)),
                               bank.biases.empty() ? WeightId::none : weights.add(stack(bank.biases))};

@@ -54,13 +54,14 @@ Json call_of(const Structure::Function& function, CallSyntax syntax) {
 }
 
 Json only_calls(const std::vector<Json>& calls, const Structure& structure, CallSyntax syntax) {
-  const Json call = one_of(calls);
+  Json call = one_of(calls);
   if (structure.one_call || syntax == CallSyntax::llama || syntax == CallSyntax::channels) return call;
   return in_turn({call, any_number_of(in_turn({line_ends(), call})), line_ends()});
 }
 
 Json content_of(const Structure& structure, const ReplyFormat& format) {
   std::vector<Json> calls;
+  calls.reserve(structure.functions.size());
   for (const Structure::Function& function : structure.functions) calls.push_back(call_of(function, format.calls));
   if (structure.must_call) return only_calls(calls, structure, format.calls);
 

@@ -181,12 +181,15 @@ struct DecodeKernel {
   }
 
   /// Beside another of these, a multiprocessor has registers for just one block, which can then fill its rings early.
-  /// That slows the other's start, and so pays only if the other has much to stream.
-  static bool starts_early(const GpuCall& call) {
+  /// That slows the other's start, and so pays only if one of the two has much to stream.
+  static bool starts_early(const FusedLinear& op, const GpuCall& call) {
     if (call.earlier.empty() || call.earlier.back().port->name != kName) return false;
+    const auto streams_much = [&](const FusedLinear& linear) {
+      return strips_of(call, linear) * divide_up(width_of(call, linear.in), kSlabColumns) >=
+             kManySlabs * call.device->units;
+    };
     const auto* before = std::get_if<FusedLinear>(&call.earlier.back().op);
-    return before != nullptr && strips_of(call, *before) * divide_up(width_of(call, before->in), kSlabColumns) >=
-                                    kManySlabs * call.device->units;
+    return before != nullptr && (streams_much(*before) || streams_much(op));
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
@@ -194,7 +197,7 @@ struct DecodeKernel {
     const int column_bits = static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U));
     DecodeArguments d{quantized_arguments_of(call, op), plan, {}, column_bits, quantizes_input};
     const int blocks = share_strips(d, strips_of(call, op) / plan.matrices, blocks_at_once(call));
-    const size_t least_bytes = starts_early(call) ? 0 : too_much_to_share(call);
+    const size_t least_bytes = starts_early(op, call) ? 0 : too_much_to_share(call);
     call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
                         {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), least_bytes)}, d);
   }
