@@ -7,7 +7,6 @@ must listen on --port of 127.0.0.1, and sends it prompts of random token ids.
 
 import argparse
 import contextlib
-import http.client
 import json
 import random
 import statistics
@@ -17,25 +16,41 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from typing import NamedTuple
 
 NEW_TOKENS = 32  # that a cached turn adds
+
+
+class Timing(NamedTuple):
+    sent: float
+    arrivals: list[float]  # of each token
 
 
 def random_prompt(length: int) -> list[int]:
     return random.choices(range(1000, 30000), k=length)
 
 
-def token_times(port: int, prompt: list[int], tokens: int, cache: bool = False) -> list[float]:
-    """When each token arrived."""
-    body = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "ignore_eos": True, "cache_prompt": cache}
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("POST", "/v1/completions", json.dumps(body | {"stream": True}))
-        response = connection.getresponse()
-        events = [(time.perf_counter(), line) for line in response if line.strip() and not line.startswith(b":")]
+def connect(port: int) -> contextlib.closing[HTTPConnection]:
+    return contextlib.closing(HTTPConnection("127.0.0.1", port))
+
+
+def token_times(connection: HTTPConnection, prompt: list[int], tokens: int, cache: bool = False) -> Timing:
+    fields = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "ignore_eos": True, "cache_prompt": cache}
+    body = json.dumps(fields | {"stream": True}).encode()
+    sent = time.perf_counter()
+    connection.request("POST", "/v1/completions", body)
+    response = connection.getresponse()
+    events = [(time.perf_counter(), line) for line in response if line.strip() and not line.startswith(b":")]
     times = [moment for moment, line in events if b'"choices"' in line]
     if response.status != 200 or len(times) < tokens:
         sys.exit(f"asked for {tokens} tokens, and got {len(times)} and then {events[-1][1].decode()}")
-    return times[:tokens]
+    return Timing(sent, times[:tokens])
+
+
+def one_stream(port: int, prompt: list[int], tokens: int) -> list[float]:
+    with connect(port) as connection:
+        return token_times(connection, prompt, tokens).arrivals
 
 
 def time_streams(port: int, streams: int, prompt: int, tokens: int) -> tuple[float, float]:
@@ -43,7 +58,7 @@ def time_streams(port: int, streams: int, prompt: int, tokens: int) -> tuple[flo
     prompts = [random_prompt(prompt) for _ in range(streams)]
     start = time.perf_counter()
     with ThreadPoolExecutor(streams) as pool:
-        arrivals = list(pool.map(lambda each: token_times(port, each, tokens), prompts))
+        arrivals = list(pool.map(lambda each: one_stream(port, each, tokens), prompts))
     total = streams * tokens / (max(times[-1] for times in arrivals) - start)
     first, last = max(times[0] for times in arrivals), min(times[-1] for times in arrivals)
     between = sum(first < moment <= last for times in arrivals for moment in times)
@@ -51,17 +66,15 @@ def time_streams(port: int, streams: int, prompt: int, tokens: int) -> tuple[flo
 
 
 def time_turns(port: int, length: int) -> tuple[float, float]:
-    """Seconds to the first token of a new conversation, and of its next turn."""
+    """Seconds to the first token of a new conversation, and of its next turn on the same connection."""
     prompt = random_prompt(length)
-    seconds = []
-    for turn in (prompt, prompt + random_prompt(NEW_TOKENS)):
-        start = time.perf_counter()
-        seconds.append(token_times(port, turn, 1, cache=True)[0] - start)
-    return seconds[0], seconds[1]
+    with connect(port) as connection:
+        cold, cached = (token_times(connection, turn, 1, True) for turn in (prompt, prompt + random_prompt(NEW_TOKENS)))
+    return cold.arrivals[0] - cold.sent, cached.arrivals[0] - cached.sent
 
 
 def is_ready(port: int) -> bool:
-    with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+    with contextlib.suppress(OSError), connect(port) as connection:
         connection.request("GET", "/health")
         return connection.getresponse().status == 200
     return False
@@ -95,7 +108,7 @@ def main() -> None:
     rounds = range(options.repetitions)
 
     with running(options.command, options.port):
-        token_times(options.port, random_prompt(8), 8)
+        one_stream(options.port, random_prompt(8), 8)
         for streams in options.streams:
             runs = [time_streams(options.port, streams, options.prompt, options.tokens) for _ in rounds]
             total, decoding = map(statistics.median, zip(*runs, strict=True))

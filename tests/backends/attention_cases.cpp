@@ -105,7 +105,7 @@ Case merge_case(DType type, int head_size, int spans, bool sinks) {
   constexpr int kHeads = 5;
   Random random(spans);
   Case c{formatted("merge of {} spans of {}{}", spans, head_size, sinks ? ", sinks" : ""), Program(type),
-         plain_steps(random, std::array{1, 7})};
+         plain_steps(random, std::array{1, 7, 9})};
   const int parts = kHeads * spans;
   const ValueId states = c.program.input(parts * head_size);
   const ValueId log_sums = c.program.input(parts);
@@ -244,7 +244,8 @@ Cases attention_part_cases(DType type) {
           merge_case(type, 24, 1, false),
           merge_case(type, 80, 5, true),
           merge_case(type, 256, 3, false),
-          merge_case(type, 128, 70, true)};
+          merge_case(type, 128, 70, true),
+          merge_case(type, 8, 140, false)};
 }
 
 }  // namespace lanefold

@@ -102,6 +102,16 @@ TEST(Policy, AUselessDrafterCostsLittle) {
   }
 }
 
+TEST(Policy, DoubtsOnlyADrafterThatHasLost) {
+  Policy policy;
+  EXPECT_FALSE(policy.doubts());
+  Machine{0.02, 0.05, 0}.run(policy, 100);
+  EXPECT_TRUE(policy.doubts());
+  Machine{0.02, 0.05, 1}.run(policy, 300);
+  EXPECT_FALSE(policy.doubts());
+  EXPECT_FALSE(Policy(3).doubts());
+}
+
 TEST(Policy, GuessesThatAreRightButSlowAreDeclined) {
   Policy policy;
   EXPECT_GT(Machine({0.6, 0.6, 1}).run(policy, 2000), 0.98);

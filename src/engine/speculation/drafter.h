@@ -18,6 +18,7 @@ struct Draft {
   Sampling sampling;
   int most = 0;
   std::vector<TokenId> guesses;
+  bool in_doubt = false;  // guessing has not paid of late, so catching up with a long text is not worth it
 };
 
 /// Guesses what the target will draw next. Whatever it guesses, no reply changes.

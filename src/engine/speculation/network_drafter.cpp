@@ -7,7 +7,7 @@ namespace lanefold {
 
 /// Each lane has pages of its own. A recurrent network has two slots for it: one for the text, and one for guesses.
 Limits drafter_limits(const Limits& target, const Program& drafter, int context) {
-  return {.rows = std::max(std::min(target.rows, kKeptHiddenRows), target.sequences),
+  return {.rows = std::max(std::clamp(target.rows, kContextInDoubt, kKeptHiddenRows), target.sequences),
           .sequences = target.sequences,
           .outputs = target.sequences,
           .context = context,
@@ -59,6 +59,7 @@ bool NetworkDrafter::choose_start(Lane& lane, const Draft& draft) const {
     const bool has_room = size + draft.most - earliest <= limits_.context;
     lane.first = lane.read = has_room ? earliest : std::max(earliest, size - limits_.context / 2);
   }
+  if (draft.in_doubt && size - lane.read > kContextInDoubt) lane.first = lane.read = size - kContextInDoubt;
   return lane.read < size && size + draft.most - lane.first <= limits_.context;
 }
 

@@ -11,6 +11,8 @@ namespace lanefold {
 
 /// A drafter sees at most this much of a text's end. That bounds its memory, and its time to catch up with a text.
 constexpr int kDrafterContext = 4096;
+/// One in doubt catches up with at most this much. Or each probe would cost more, the longer it had been put off.
+constexpr int kContextInDoubt = 64;
 /// A prediction head starts from this many of the target's latest hidden states.
 constexpr int kKeptHiddenRows = 512;
 

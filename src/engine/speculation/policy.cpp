@@ -96,6 +96,11 @@ void Policy::record_guessing(const Measurement& step, double plain_seconds) {
   tally = {tally.tokens * kFading + tokens, tally.cost * kFading + cost, std::min(tally.samples + 1, kMostSamples)};
 }
 
+bool Policy::doubts() const {
+  const Verdict so_far = verdict();
+  return so_far.samples > 0 && so_far.depth == 0;
+}
+
 Verdict Policy::verdict() const {
   if (forced_depth_) return {.forced = true, .depth = *forced_depth_};
   Verdict verdict{.depth = kDraftDepths[best_level()]};

@@ -62,6 +62,8 @@ class Policy {
   /// Of the step for which it last chose.
   void record(const Measurement& step);
 
+  /// Whether guessing has been tried at the latest load, and does not pay.
+  bool doubts() const;
   Verdict verdict() const;
   const Experience& experience() const { return experience_; }
 

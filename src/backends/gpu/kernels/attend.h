@@ -7,8 +7,9 @@
 // columns. Cutting the values by columns means that a pane completes its part of the span's state, which can be handed
 // on at once and needs no second set of sums.
 //
-// A team of waves takes 16 queries. For a prompt each wave is a team. For one row the whole block is: its members score
-// a quarter of the keys each, pool their weights, and weigh a quarter of the columns each. The sums' order is the same.
+// A team of waves takes 16 queries. For a prompt each wave is a team. For a few rows the whole block is: its members
+// score a quarter of the keys each, pool their weights, and weigh a quarter of the columns each. The sums' order is the
+// same.
 
 #include <cfloat>
 
@@ -191,7 +192,7 @@ class Attender {
  private:
   static constexpr int kPassRows = kThreads / Pane::kChunks;  // that the block copies at once
   static constexpr int kPasses = kSpanTokens / kPassRows;
-  /// For one row, the first span's older keys and values come before await_inputs().
+  /// For a few rows, the first span's older keys and values come before await_inputs().
   static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages - 1, kPanes + kValuePanes) : 0;
   static constexpr uint32_t kUnseen = UINT32_MAX;
   using Scores = Sums[Team::kKeyTiles];

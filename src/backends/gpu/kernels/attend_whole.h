@@ -11,11 +11,34 @@ constexpr int kQueries = Teams<1>::kQueries;
 
 LANEFOLD_PORTABLE inline int tiles_in_row(const ScoringArguments& a) { return divide_up(a.group, kTeamQueries); }
 
+/// Neighbouring rows of one sequence have their tile in common if their queries fit in it, and so read a key once.
+struct RowTile : QueryTile {
+  int rows;
+  int place;  // of the row among those
+};
+
 /// `index` counts tiles through the batch's rows.
-DEVICE QueryTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
+DEVICE RowTile tile_of_row(const ScoringArguments& a, int index, int kv_head) {
+  const Row* rows = a.batch.rows;
+  const auto continues = [&](int r) {
+    return rows[r].first_page == rows[r - 1].first_page && rows[r].position == rows[r - 1].position + 1;
+  };
   const int row = index / tiles_in_row(a);
+  const int most_rows = std::max(kTeamQueries / a.group, 1);
+  const int earliest = row - row % most_rows;
+  int begin = row;
+  int end = row + 1;
+  while (begin > earliest && continues(begin)) --begin;
+  while (end < std::min(earliest + most_rows, a.rows) && continues(end)) ++end;
   const int first = index % tiles_in_row(a) * kTeamQueries;
-  return {row, a.batch.rows[row].in(a.cache.windowed), kv_head, first, std::min(a.group - first, int{kTeamQueries})};
+  const int count = std::min((end - begin) * a.group - first, int{kTeamQueries});
+  return {{begin, rows[begin].in(a.cache.windowed), kv_head, first, count}, end - begin, row - begin};
+}
+
+/// A common tile is left to its first row.
+DEVICE QueryTile own_tile_of_row(const ScoringArguments& a, int index, int kv_head) {
+  const RowTile tile = tile_of_row(a, index, kv_head);
+  return {tile.first_row, tile.row, kv_head, tile.first, tile.place == 0 ? tile.count : 0};
 }
 
 /// Sequence s has the tiles from first_tile(s) on, some of them empty. That needs no list of tiles from the host.
@@ -97,7 +120,7 @@ DEVICE void attend_whole(const WholeArguments& whole) {
   const ScoringArguments& a = whole.scoring;
   const int kv_head = block_x() % a.cache.heads;
   const int index = (blocks_x() - 1 - block_x()) / a.cache.heads;
-  const QueryTile tile = kMembers > 1 ? tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
+  const QueryTile tile = kMembers > 1 ? own_tile_of_row(a, index, kv_head) : tile_of_batch(a, index, kv_head);
   if (tile.count <= 0) return await_inputs();
   NO_UNROLL
   for (int pane = 0; pane < kPanes; pane += kValuePanes) {

@@ -57,20 +57,23 @@ class Spiller {
   size_t parts_[kLaneRows] = {};
 };
 
-/// The blocks along x share out the spans that the row sees.
+/// The blocks along x, of all the rows that have the tile in common, share out the spans that it sees.
 template <DType kType, int kPanes>
 KERNEL(kThreads) attend_partial(PartialArguments partial) {
   const ScoringArguments& a = partial.scoring;
-  const QueryTile tile = tile_of_row(a, block_z(), block_y());
+  const RowTile tile = tile_of_row(a, block_z(), block_y());
+  const int splits = blocks_x() * tile.rows;
+  const int split = block_x() * tile.rows + tile.place;
   const int first_span = tile.first_key(a) / kSpanTokens;
   const int last_span = tile.last_key(a) / kSpanTokens;
-  Attender<kType, kPanes, kWaves> block(a, tile, first_span + block_x(), blocks_x());
+  Attender<kType, kPanes, kWaves> block(a, tile, first_span + split, splits);
   await_inputs();
-  for (int i = block_x() * kThreads + thread_index(); i < tile.count * partial.spans; i += blocks_x() * kThreads) {
+  for (int i = split * kThreads + thread_index(); i < tile.count * partial.spans; i += splits * kThreads) {
     const int span = i % partial.spans;
-    if (span < first_span || span > last_span) partial.log_sums[tile.index(a, 0) * partial.spans + i] = -kInfinity;
+    if (span < first_span || span > last_span)
+      partial.log_sums[tile.index(a, i / partial.spans) * partial.spans + span] = -kInfinity;
   }
-  if (first_span + block_x() > last_span) return;
+  if (first_span + split > last_span) return;
   Spiller spiller(partial, tile);
   block.run(spiller);
 }
@@ -141,7 +144,9 @@ struct DecodeKernel : WholeKernel<true> {
       "rows that see two spans or fill the device, with heads of up to 256 numbers (512 in bf16) in multiples of 8";
 
   static bool accepts(const PagedAttention& op, const Site& site) {
-    const bool fills_device = site.bucket.rows * (*site.program)[op.scoring.cache].heads >= site.device->units;
+    // Long rows may differ much in length, or have tiles in common, so it takes more of them.
+    const int blocks = site.device->units * (site.bucket.context > 8 * kSpanTokens ? 2 : 1);
+    const bool fills_device = site.bucket.rows * (*site.program)[op.scoring.cache].heads >= blocks;
     return !prefills(site, op.scoring) && (site.bucket.context <= 2 * kSpanTokens || fills_device) &&
            serves(site, op.scoring);
   }
@@ -150,6 +155,7 @@ struct DecodeKernel : WholeKernel<true> {
 struct PartialKernel {
   static constexpr std::string_view kName = AttentionPartial::kName;
   static constexpr std::string_view kServes = kServedHeads;
+  static constexpr int kMostBlockSpans = 32;  // so that one long row does not hold up many short ones
   static constexpr bool kTakesWidest = true;
 
   static bool accepts(const AttentionPartial& op, const Site& site) { return serves(site, op.scoring); }
@@ -159,8 +165,8 @@ struct PartialKernel {
   static void launch_as(const AttentionPartial& op, const GpuCall& call) {
     using Block = Attender<kType, kPanes, kWaves>;
     const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
-    const int splits =
-        std::clamp(2 * call.device->units / (call.rows * a.cache.heads), 1, op.spans);  // two blocks fit a unit
+    const int to_fill = 2 * call.device->units / (call.rows * a.cache.heads);  // two blocks fit a unit
+    const int splits = std::clamp(to_fill, divide_up(op.spans, kMostBlockSpans), op.spans);
     call.stream->launch(attend_partial<kType, kPanes>,
                         {{splits, a.cache.heads, call.rows * tiles_in_row(a)},
                          threads_in(call, kWaves),

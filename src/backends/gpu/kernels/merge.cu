@@ -6,7 +6,8 @@
 namespace lanefold::gpu {
 namespace {
 
-constexpr int kMergeThreads = 128;
+constexpr int kMergeThreads = 128;  // at most
+constexpr int kFewRows = 8;
 
 struct MergeArguments {
   const float* states;
@@ -15,6 +16,8 @@ struct MergeArguments {
   int heads;
   int spans;
   int head_size;
+  int threads;
+  bool loads_early;  // even the states of empty spans, which saves a wait if the blocks are few
   Destination out;
 };
 
@@ -27,7 +30,7 @@ struct alignas(16) MergeShared {
 };
 
 /// Gives this thread's step, and moves `top` past all the block's spans.
-DEVICE FoldStep find_step(float log_sum, float& top) {
+DEVICE FoldStep find_step(float log_sum, int threads, float& top) {
   auto& shared = shared_memory<MergeShared>();
   shared.log_sums[thread_index()] = log_sum;
   float top_before = top;
@@ -43,7 +46,7 @@ DEVICE FoldStep find_step(float log_sum, float& top) {
   UNROLL
   for (int group = 0; group < kMergeThreads / kGroupLanes; ++group) {
     if (group < thread_index() / kGroupLanes) top_before = fmaxf(top_before, shared.tops[group]);
-    top = fmaxf(top, shared.tops[group]);
+    if (group * kGroupLanes < threads) top = fmaxf(top, shared.tops[group]);
   }
   return {top_before, log_sum};
 }
@@ -62,19 +65,23 @@ KERNEL(kMergeThreads) merge_states(MergeArguments a) {
   }
   await_inputs();
 
-  for (int first = 0; first < a.spans; first += kMergeThreads) {
+  for (int first = 0; first < a.spans; first += a.threads) {
     const int span = first + thread_index();
     const float log_sum = span < a.spans ? a.log_sums[query * a.spans + span] : -kInfinity;
+    if (!a.loads_early) shared.steps[thread_index()] = find_step(log_sum, a.threads, top);
     float state[kGroupLanes];
     UNROLL
-    for (int j = 0; j < kGroupLanes; ++j) state[j] = states[std::min(first + own_spans + j, a.spans - 1) * a.head_size];
-    shared.steps[thread_index()] = find_step(log_sum, top);
+    for (int j = 0; j < kGroupLanes; ++j) {
+      const bool wanted = a.loads_early || shared.log_sums[own_spans + j] != -kInfinity;
+      state[j] = wanted ? states[std::min(first + own_spans + j, a.spans - 1) * a.head_size] : 0;
+    }
+    if (a.loads_early) shared.steps[thread_index()] = find_step(log_sum, a.threads, top);
     UNROLL
     for (int j = 0; j < kGroupLanes; ++j) {
       if (shared.log_sums[own_spans + j] == -kInfinity) state[j] = 0;
     }
     sync_block();
-    for (int turn = 0; turn < std::min(a.spans - first, int{kMergeThreads}); turn += kGroupLanes) {
+    for (int turn = 0; turn < std::min(a.spans - first, a.threads); turn += kGroupLanes) {
       if (turn == own_spans) {
         float sum = shared.sums[lane];
         float total = shared.totals[lane];
@@ -99,10 +106,11 @@ struct MergeKernel {
 
   static void launch(const MergeStates& op, const GpuCall& call) {
     const int head_size = width_of(call, op.out) / op.heads;
+    const int threads = std::min(round_up(op.spans, call.device->wave_lanes), kMergeThreads);
     call.stream->launch(merge_states,
-                        {{call.rows * op.heads, divide_up(head_size, kGroupLanes)}, kMergeThreads, sizeof(MergeShared)},
+                        {{call.rows * op.heads, divide_up(head_size, kGroupLanes)}, threads, sizeof(MergeShared)},
                         {call.address<float>(op.states), call.address<float>(op.log_sums), call.vector(op.sinks),
-                         op.heads, op.spans, head_size, destination(call, op.out)});
+                         op.heads, op.spans, head_size, threads, call.rows <= kFewRows, destination(call, op.out)});
   }
 };
 
