@@ -27,6 +27,7 @@ REPLIES = {
     "one paragraph": "Words| go| *on*| and| never| end|, ",
     "one list": "- An| item| with| **some**| words|\n",
 }
+SETTLING_MILLISECONDS = 10_000  # since the page may draw behind the stream
 WATCH = """() => {
   const seen = (window.seen = { tasks: [], frames: [] });
   const onTasks = (list) => seen.tasks.push(...list.getEntries().map((task) => task.duration));
@@ -46,6 +47,7 @@ def measure(page: Page, model: str, tokens: int) -> str:
     page.evaluate(WATCH)
     account = send(page, "Go").locator(".account").element_handle()
     page.wait_for_function("node => node.textContent.includes('Cut off')", arg=account, polling=200, timeout=600_000)
+    page.wait_for_timeout(SETTLING_MILLISECONDS)
     seen = page.evaluate("seen")
     gaps = [later - earlier for earlier, later in itertools.pairwise(seen["frames"])]
     longest = f"{max(seen['tasks']):.0f} ms" if seen["tasks"] else "under 50 ms"

@@ -37,7 +37,8 @@ Weight put_in_order(Weight weight, const Tensor& tensor) {
     part.row_stride = 1;
     part.column_stride = part.rows;
   }
-  return tensor.paired_head_size > 0 ? split_pairs(weight, tensor.paired_head_size) : weight;
+  if (tensor.paired_head_size > 0) return split_pairs(weight, tensor.paired_head_size);
+  return weight;
 }
 
 const std::string& name_in_file(const Tensors::value_type& entry) {

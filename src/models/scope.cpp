@@ -46,7 +46,7 @@ Weight Scope::bias(int size) const { return vector("bias", {size}); }
 
 std::vector<Weight> Scope::matrices(int experts, int outputs, int inputs) const {
   std::vector<Weight> each = recorder_->take_each(request("weight", {experts, outputs, inputs}));
-  for (Weight& matrix : each) matrix = recorder_->quantized(matrix);
+  for (Weight& matrix : each) matrix = recorder_->quantized(std::move(matrix));
   return each;
 }
 

@@ -20,7 +20,7 @@ std::string reason_for(const Verdict& verdict) {
                      kSamplesRequired);
   }
   if (verdict.depth == 0) return "steps with guesses were no faster for each token than plain ones";
-  return formatted("steps with guesses were faster for each token than plain ones, and fastest with {}", verdict.depth);
+  return formatted("guessing was faster than plain steps, and fastest at a depth of {}", verdict.depth);
 }
 
 Json describe_policy(const Verdict& verdict, const Activity& activity) {

@@ -42,6 +42,12 @@ def reply_of(page, serve, models):
     return reply
 
 
+def test_a_reply_too_long_to_draw_at_once_is_drawn_to_its_end(page, reply_of):
+    reply = reply_of(*("".join(f"# {part}.{line}\n\n" for line in range(30)) for part in range(20)))
+    expect(reply.locator("h1")).to_have_count(600)
+    expect(reply.locator("h1").last).to_be_in_viewport()
+
+
 def test_markdown_is_rendered_and_code_can_be_copied(page, reply_of):
     code = 'if a < b:\n    print("&amp;")'
     reply = reply_of("# Title\n\n**bo", "ld** [late]\n\n- one\n", "- two\n\n| a |\n|---|\n| 1 |\n\n```python\n", code,

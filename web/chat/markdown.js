@@ -14,6 +14,7 @@ const SANITISING = {
   ALLOW_DATA_ATTR: false,
   RETURN_DOM_FRAGMENT: true,
 };
+const SLICE_MILLISECONDS = 30;
 const OPENABLE = /^(https?|mailto):/i;
 
 // With no rule for HTML, a model's tags are shown as it wrote them.
@@ -48,7 +49,8 @@ function toNodes(html) {
 }
 
 /**
- * Gives a function that shows a growing text in `parent`, and rebuilds only the blocks that changed.
+ * Gives a function that shows a growing text in `parent`, and rebuilds only the blocks that changed. It tells
+ * whether it got to the end; if not, another call goes on.
  * @param {HTMLElement} parent
  */
 export function markdownIn(parent) {
@@ -62,10 +64,12 @@ export function markdownIn(parent) {
     let same = 0;
     while (same < shown.length && shown[same].key === keys[same]) same++;
     for (const node of shown.splice(same).flatMap(({ nodes }) => nodes)) node.remove();
-    for (let index = same; index < blocks.length; index++) {
+    const deadline = performance.now() + SLICE_MILLISECONDS;
+    for (let index = same; index < blocks.length && performance.now() < deadline; index++) {
       const nodes = toNodes(marked.parser([blocks[index]]));
       shown.push({ key: keys[index], nodes });
       parent.append(...nodes);
     }
+    return shown.length === blocks.length;
   };
 }

@@ -42,9 +42,10 @@ function describeProgress(reply) {
 /**
  * @param {Message} reply
  * @param {() => void} onRegenerate
+ * @param {() => void} updateSoon
  */
-export function replyRow(reply, onRegenerate) {
-  const [thoughts, answer] = [prose(), prose()];
+export function replyRow(reply, onRegenerate, updateSoon) {
+  const [thoughts, answer] = [prose(updateSoon), prose(updateSoon)];
   const summary = element("summary");
   const reasoning = element("details", { className: "reasoning" }, summary, thoughts.node);
   const problem = element("p", { className: "problem" });

@@ -3,10 +3,14 @@ import { element } from "../dom.js";
 // A build without the Markdown libraries has no /ui/vendor/.
 const markdown = await import("./markdown.js").catch(() => null);
 
-/** A model's text: as Markdown where that is possible, and else as it is. */
-export function prose() {
+/**
+ * A model's text: as Markdown where that is possible, and else as it is.
+ * @param {() => void} showAgainSoon Called if there was too much to draw at once.
+ */
+export function prose(showAgainSoon) {
   const node = element("div", { className: markdown ? "markdown" : "verbatim" });
   let showMarkdown = markdown?.markdownIn(node);
+  /** @type {string | undefined} */
   let shown = "";
 
   /** @param {string} text */
@@ -14,7 +18,10 @@ export function prose() {
     if (text === shown) return;
     shown = text;
     try {
-      showMarkdown?.(text);
+      if (showMarkdown?.(text) === false) {
+        shown = undefined;
+        showAgainSoon();
+      }
     } catch {
       // A model caught in a loop can nest quotes or lists deeper than the parser's stack.
       showMarkdown = undefined;

@@ -31,7 +31,7 @@ let shownAddress = "";
 /** @param {Turn} turn */
 function turnRow({ message }) {
   const earlier = () => current.chat.messages.slice(0, current.chat.messages.indexOf(message));
-  if (message.role === "assistant") return replyRow(message, () => ask(earlier()));
+  if (message.role === "assistant") return replyRow(message, () => ask(earlier()), showTranscriptSoon);
   return promptRow(message, async (content) => {
     if (!(await ask([...earlier(), { role: "user", content }]))) draft.value ||= content;
   });

@@ -37,15 +37,15 @@ Bank load_bank(const Scope& weights, std::string_view name, int outputs, int inp
   return bank;
 }
 
-Projection add_bank(const Scope& weights, const Bank& bank) {
+Projection add_bank(const Scope& weights, Bank bank) {
+  const std::string name = bank.matrices.front().name();
   std::vector<WeightPart> experts;
   experts.reserve(bank.matrices.size());
-  for (const Weight& matrix : bank.matrices) experts.push_back(matrix.parts.front());
+  for (Weight& matrix : bank.matrices) experts.push_back(std::move(matrix.parts.front()));
   const Projection projection{weights.add(Weight::bank(std::move(experts), bank.matrices.front().columns)),
                               bank.biases.empty() ? WeightId::none : weights.add(stack(bank.biases))};
   if (weights.recorder().quantizes_input(projection)) {
-    weights.program().refuse({ErrorKind::unsupported,
-                              formatted("{} is a BitLinear, which an expert cannot be", bank.matrices.front().name())});
+    weights.program().refuse({ErrorKind::unsupported, formatted("{} is a BitLinear, which an expert cannot be", name)});
   }
   return projection;
 }
@@ -113,9 +113,8 @@ Route route(const BlockInput& x, const Scope& router, const ExpertsConfig& confi
 FusedMoe gated_experts(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config) {
   const int width = config.width;
   const bool merged = (weights / "gate_up_proj").exists();
-  const Bank first =
-      load_bank(weights, merged ? "gate_up_proj" : "gate_proj", merged ? 2 * width : width, x.width, config);
-  const Projection gate = add_bank(weights, merged ? first.rows(0, width) : first);
+  Bank first = load_bank(weights, merged ? "gate_up_proj" : "gate_proj", merged ? 2 * width : width, x.width, config);
+  const Projection gate = add_bank(weights, merged ? first.rows(0, width) : std::exchange(first, {}));
   const Projection up =
       add_bank(weights, merged ? first.rows(width, width) : load_bank(weights, "up_proj", width, x.width, config));
   return experts_with(x, choice, weights, config, gate, up);
