@@ -91,10 +91,17 @@ def running(command: list[str], port: int) -> Iterator[None]:
                 if process.poll() is not None:
                     log.seek(0)
                     sys.exit(log.read())
-                time.sleep(0.1)
+                time.sleep(0.01)
             yield
         finally:
             process.terminate()
+
+
+def time_start(command: list[str], port: int) -> float:
+    """Seconds from the command to the first token."""
+    start = time.perf_counter()
+    with running(command, port):
+        return one_stream(port, random_prompt(8), 1)[0] - start
 
 
 def main() -> None:
@@ -102,11 +109,15 @@ def main() -> None:
     parser.add_argument("command", nargs="+", help="starts the server; --port is added to it")
     parser.add_argument("--streams", type=int, nargs="*", default=[1], help="clients at once (default 1)")
     parser.add_argument("--cached", type=int, metavar="TOKENS", help="also time a turn that follows this many tokens")
+    parser.add_argument("--start-up", action="store_true", help="also time the first token from the command on")
     for name, default in {"port": 18080, "prompt": 512, "tokens": 128, "repetitions": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
     options = parser.parse_args()
     rounds = range(options.repetitions)
 
+    if options.start_up:
+        seconds = statistics.median(time_start(options.command, options.port) for _ in rounds)
+        print(f"start-up: {seconds:.2f} s to the first token", flush=True)
     with running(options.command, options.port):
         one_stream(options.port, random_prompt(8), 8)
         for streams in options.streams:
@@ -116,7 +127,7 @@ def main() -> None:
         if options.cached:
             runs = [time_turns(options.port, options.cached) for _ in rounds]
             cold, cached = map(statistics.median, zip(*runs, strict=True))
-            print(f"first token: {cold * 1000:,.1f} ms cold, {cached * 1000:,.1f} ms cached, {cold / cached:.1f}x")
+            print(f"first token: {cold * 1000:,.2f} ms cold, {cached * 1000:,.2f} ms cached, {cold / cached:.1f}x")
 
 
 if __name__ == "__main__":

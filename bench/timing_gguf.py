@@ -80,11 +80,10 @@ def decoder(
     }
 
 
-def llama_3_2_1b() -> Shape:
-    hidden, mlp = 2048, 8192
-    settings, layer = decoder(hidden, 32, 8, 64, mlp)
+def llama_3(layers: int, hidden: int, mlp: int, tied: bool) -> Shape:
+    settings, layer = decoder(hidden, 32, 8, hidden // 32, mlp)
     layer |= {"ffn_gate.weight": Tensor((hidden, mlp)), "ffn_up.weight": Tensor((hidden, mlp))}
-    return Shape("llama", 16, hidden, 128256, True, settings, layer | {"ffn_down.weight": Tensor((mlp, hidden))})
+    return Shape("llama", layers, hidden, 128256, tied, settings, layer | {"ffn_down.weight": Tensor((mlp, hidden))})
 
 
 def qwen3_30b_a3b() -> Shape:
@@ -121,7 +120,12 @@ def mamba2_2_7b() -> Shape:
     return Shape("mamba2", 64, hidden, 50288, True, settings, layer)
 
 
-SHAPES = {"llama-3.2-1b": llama_3_2_1b(), "qwen3-30b-a3b": qwen3_30b_a3b(), "mamba2-2.7b": mamba2_2_7b()}
+SHAPES = {
+    "llama-3.2-1b": llama_3(16, 2048, 8192, tied=True),
+    "llama-3.1-8b": llama_3(32, 4096, 14336, tied=False),
+    "qwen3-30b-a3b": qwen3_30b_a3b(),
+    "mamba2-2.7b": mamba2_2_7b(),
+}
 DEFAULT_SHAPE = SHAPES["llama-3.2-1b"]
 
 
