@@ -58,7 +58,11 @@ void Scheduler::grow() {
 bool Scheduler::try_to_start(Sequence& sequence) {
   const std::span<const TokenId> tokens = sequence.reusable_tokens();
   std::vector<int> cached = cache_.find(tokens);
-  const auto reads_the_same = [&](const Sequence& other) { return other.will_cache(tokens, cached.size()); };
+  const bool lacks_state = !cached.empty() && !cache_.can_resume(cached.back());
+  const auto reads_the_same = [&](const Sequence& other) {
+    return other.will_cache(tokens, cached.size()) ||
+           (lacks_state && other.will_take_snapshot(tokens.first(cached.size() * kPageTokens), cache_));
+  };
   const auto spare = static_cast<int>(std::ranges::count_if(running_, &Sequence::may_grow));
   return std::ranges::none_of(running_, reads_the_same) && sequence.start(std::move(cached), spare, cache_, batch_);
 }

@@ -44,6 +44,12 @@ bool Sequence::will_cache(std::span<const TokenId> tokens, size_t cached) const 
          std::ranges::equal(tokens.first(end), std::span(tokens_).first(end));
 }
 
+bool Sequence::will_take_snapshot(std::span<const TokenId> tokens, const PrefixCache& cache) const {
+  const auto end = static_cast<int>(tokens.size());
+  return takes_snapshots(cache) && state_.tokens <= end && std::ranges::count(landmarks_, end) > 0 &&
+         std::ranges::equal(tokens, std::span(tokens_).first(end));
+}
+
 bool Sequence::start(std::vector<int> cached, int spare, PrefixCache& cache, Batch& batch) {
   const auto known_to_cache = static_cast<int>(cached.size()) * kPageTokens;
   while (!cached.empty() && !cache.can_resume(cached.back())) cached.pop_back();

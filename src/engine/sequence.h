@@ -33,6 +33,8 @@ class Sequence {
   std::span<const TokenId> reusable_tokens() const;
   /// Whether it has yet to enter in the cache a page with which `tokens` begin, after their first `cached` pages.
   bool will_cache(std::span<const TokenId> tokens, size_t cached) const;
+  /// Whether it is about to leave a snapshot of its state after just these tokens.
+  bool will_take_snapshot(std::span<const TokenId> tokens, const PrefixCache& cache) const;
 
   /// Takes all the pages that it lacks, beginning with those `cached`. False, with nothing taken, if that would leave
   /// fewer than `spare` available.

@@ -79,7 +79,7 @@ def test_turns_add_up_until_cleared(chat):
 def test_a_second_turn_reads_only_its_new_text(chat):
     terminal = chat()
     terminal.say("x" * 30)
-    assert re.search(r"read 9 tokens at \S+ tok/s and reused 38,", terminal.say("two"))
+    assert re.search(r"read 15 tokens at \S+ tok/s and reused 32,", terminal.say("two"))  # whole pages
 
 
 def test_editing_history_and_several_lines(chat):

@@ -60,7 +60,7 @@ class Simulation {
   Limits random_limits(uint32_t kind) {
     Limits limits{.rows = 1 + below(40), .sequences = 1 + below(5), .outputs = 1 + below(16), .context = 1 + below(90)};
     limits.pages = divide_up(limits.context, kPageTokens) + below(12);
-    limits.adjustments = limits.outputs * (limits.context + 2);
+    limits.adjustments = std::max(limits.outputs, limits.sequences) * (limits.context + 2);
     limits.slots = kind > 0 ? limits.sequences + below(5) : 0;
     limits.window = kind > 1 ? 1 + below(40) : 0;
     limits.vocabulary = kFakeVocabulary;

@@ -35,8 +35,8 @@ def test_the_largest_context_goes_past_the_default_up_to_the_models_own(lanefold
 
 
 def test_loading_takes_the_largest_context_and_refuses_one_page_more(lanefold, model):
-    needed = lanefold.json("inspect", model, "--memory-limit", "4G", "-c", 64)["total_bytes"]
-    limit = ["--memory-limit", needed]
+    needed = lanefold.json("inspect", model, "--memory-limit", "4G", "-c", 64, "--draft", "off")["total_bytes"]
+    limit = ["--memory-limit", needed, "--draft", "off"]  # inspect allows for each guess's penalties, which go unused
     assert lanefold.json("inspect", model, *limit)["max_context"] == 64
     lanefold("generate", model, "-p", "x" * 63, "-n", 1, "-c", 64, *limit)
 

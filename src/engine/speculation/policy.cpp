@@ -57,7 +57,7 @@ int Policy::choose_depth(const Load& load) {
   if (!knows_plain || balance_ < 0) {
     level_ = 0;
   } else {
-    level_ = steps_ >= next_probe_ ? level_to_probe(best_level()) : best_level();
+    level_ = steps_to_probe_ == 0 ? level_to_probe(best_level()) : best_level();
   }
   return kDraftDepths[level_];
 }
@@ -65,6 +65,7 @@ int Policy::choose_depth(const Load& load) {
 void Policy::record(const Measurement& step) {
   if (forced_depth_) return;
   ++steps_;
+  if (steps_to_probe_ > 0 && level_ == best_level()) --steps_to_probe_;
   balance_ += kAllowance;
   PlainSteps& plain = plain_[load_.streams];
   if (step.rows == load_.streams) {
@@ -89,7 +90,7 @@ void Policy::record_guessing(const Measurement& step, double plain_seconds) {
   // A probe that wins is repeated at once, so that a change in the text is followed quickly.
   auto& tallies = experience_[load_class()];
   if (const size_t best = best_level(); level_ != best && tokens / cost <= tallies[best].speedup()) {
-    next_probe_ = steps_ + (verdict().settled() ? kStepsBetweenProbes : 0);
+    steps_to_probe_ = verdict().settled() ? kStepsBetweenProbes : 0;
     probes_deeper_ = !probes_deeper_;
   }
   Tally& tally = tallies[level_];

@@ -88,7 +88,7 @@ class Policy {
   Load load_;
   size_t level_ = 0;  // in kDraftDepths
   int64_t steps_ = 0;
-  int64_t next_probe_ = 0;
+  int steps_to_probe_ = 0;  // at the best depth, which probes must not crowd out while the balance is low
   bool probes_deeper_ = true;
   double balance_;  // in plain steps
 };

@@ -97,8 +97,8 @@ TEST(Calls, QwenXml) {
         R"(call(edit) arguments({"text": "a</parameter>b", "line": "x"}))"},
        {"<tool_call><function=edit><parameter=text>\na</parameter>\n<parameter=line>\n1</parameter>\n</function>",
         R"(call(edit) arguments({"text": "a", "line": 1}))"},
-       {"<tool_call><function=edit><parameter=mode>\tadd </parameter><parameter=mode> add</parameter></function>",
-        R"(call(edit) arguments({"mode": "add", "mode": " add"}))"},
+       {"<tool_call><function=edit><parameter=mode>\tadd </parameter><parameter=mode> add </parameter></function>",
+        R"(call(edit) arguments({"mode": "add", "mode": " add "}))"},
        {"<tool_call><function=edit><parameter=more>\n[1, 2", R"(call(edit) arguments({"more": [1, 2))"},
        {"<tool_call><function=a b>", "answer(<tool_call><function=a b>)"}});
 }

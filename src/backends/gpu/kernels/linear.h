@@ -73,7 +73,7 @@ struct LinearArguments {
     return expert * (of_up ? expert_strides[1] : expert_strides[0]);
   }
   DEVICE const uint16_t* matrix(bool of_up, int expert) const {
-    return (of_up ? up : weight) + expert_offset(of_up, expert) / sizeof(uint16_t);
+    return (of_up ? up : weight) + expert_offset(of_up, expert) / sizeof(uint16_t);  // NOLINT(*-sizeof-expression)
   }
 
   /// Beyond the last strip it gives the last, whose second result nobody stores.

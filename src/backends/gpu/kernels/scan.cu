@@ -28,7 +28,9 @@ DEVICE float add_and_deal(TurnSums& sums) {
   const bool upper = (group_lane() & kHalf) != 0;
   UNROLL
   for (int i = 0; i < kHalf; ++i) {
-    sums[i] = (upper ? sums[i + kHalf] : sums[i]) + exchange(upper ? sums[i] : sums[i + kHalf], kHalf);
+    const float low = sums[i];  // clang would choose between two addresses, and so keep the array in memory
+    const float high = sums[i + kHalf];
+    sums[i] = (upper ? high : low) + exchange(upper ? low : high, kHalf);
   }
   if constexpr (kHalf > 1) return add_and_deal<kHalf / 2>(sums);
   return sums[0];
