@@ -35,14 +35,15 @@ def test_the_largest_context_goes_past_the_default_up_to_the_models_own(lanefold
 
 
 def test_loading_takes_the_largest_context_and_refuses_one_page_more(lanefold, model):
-    needed = lanefold.json("inspect", model, "--memory-limit", "4G", "-c", 64, "--draft", "off")["total_bytes"]
-    limit = ["--memory-limit", needed, "--draft", "off"]  # inspect allows for each guess's penalties, which go unused
+    needed = lanefold.json("inspect", model, "--memory-limit", "4G", "-c", 64)["total_bytes"]
+    limit = ["--memory-limit", needed]
     assert lanefold.json("inspect", model, *limit)["max_context"] == 64
     lanefold("generate", model, "-p", "x" * 63, "-n", 1, "-c", 64, *limit)
 
     beyond = lanefold.json("inspect", model, "-c", 64 + PAGE, *limit)
     assert (beyond["fits"], beyond["advice"]) == (False, "use -c 64 or less")
-    assert "this needs" in lanefold.refusal("generate", model, "-p", "x" * 79, "-n", 1, "-c", 64 + PAGE, *limit)
+    assert "use -c 64" in lanefold.refusal("serve", model, "--port", 0, "--parallel", 1, "-c", 64 + PAGE, *limit)
+    assert "this needs" in lanefold.refusal("generate", model, "-p", "x" * 127, "-n", 1, "-c", 128, *limit)
 
 
 def test_if_nothing_fits_it_says_what_to_change(lanefold):

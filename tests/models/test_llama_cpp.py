@@ -42,7 +42,8 @@ VOCABULARIES = (
 @pytest.mark.parametrize("name", VOCABULARIES.split())
 def test_vocabularies_give_llama_cpps_ids(name, bin_dir):
     path = SOURCE / "models" / f"ggml-vocab-{name}.gguf"
-    texts = Path(f"{path}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    separator = b"\n__ggml_vocab_test__\n"
+    texts = Path(f"{path}.inp").read_bytes().removesuffix(separator).split(separator)
     expected = [list(map(int, line.split())) for line in Path(f"{path}.out").read_text().splitlines()]
 
     def ids(text):

@@ -84,7 +84,7 @@ def test_models_are_found_in_each_place(places, serve_places, shelf, scripted, b
     assert [model["id"] for model in listed["models"]] == ["owner/both", "owner/plain"]
     assert [entry.items() < found[entry["id"]].items() for entry in listed["data"]] == [True] * 10
     rows = lanefold("list", *places.flags, **places.variables)[0].splitlines()
-    assert rows[-1].split()[3:] == ["llama", "q8_0", "lmstudio", "ready"]
+    assert rows[-1].split()[3:] == ["llama", "Q8_0", "lmstudio", "ready"]
 
 
 def test_a_broken_folder_has_its_reason_and_hides_no_other(places, serve_places, scripted, bin_dir):
