@@ -72,6 +72,8 @@ def imitate(speaker):
     def serve_saying(name, text):
         pieces = pieces_of(text)
         special = [piece for piece in pieces if re.fullmatch(MARKER, piece)]
+        if "<think>" in text and "<think>" not in special:  # a model that reasons has this token
+            special.append("<think>")
         source = "".join(f'{{% set {key} = "{value}" %}}' for key, value in TOKENS.items()) + SOURCES[name]
         return speaker(*pieces, template=source, special=special, flags=["-n", 400])
 

@@ -110,6 +110,7 @@ def test_stop_ends_the_request_and_keeps_what_came(page, serve):
     (model,) = server.call("/v1/internal/activity")["models"]
     assert model["generated_tokens_total"] < model["context"] - 100
 
+    expect(reply).to_have_attribute("aria-busy", "false")
     shown = reply.text_content()
     page.reload()
     expect(replies(page)).to_have_text([shown])

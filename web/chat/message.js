@@ -60,11 +60,11 @@ export function replyRow(reply, onRegenerate, updateSoon) {
   /** @param {Turn} turn */
   function update({ isLast, isBusy }) {
     const isGrowing = isLast && isBusy;
-    node.ariaBusy = String(isGrowing);
     reasoning.hidden = !reply.reasoning;
     setText(summary, isGrowing && !reply.content ? "Thinking" : "Reasoning");
     showThoughts();
     answer.show(reply.content);
+    node.ariaBusy = String(isGrowing || answer.isBehind());
     setText(problem, reply.error ? `The reply failed: ${reply.error}` : "");
     setText(account, isGrowing ? describeProgress(reply) : describeOutcome(reply));
     copy.hidden = isGrowing || !reply.content;

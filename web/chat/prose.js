@@ -29,5 +29,5 @@ export function prose(showAgainSoon) {
     }
     if (!showMarkdown) node.textContent = text;
   }
-  return { node, show };
+  return { node, show, isBehind: () => shown === undefined };
 }
