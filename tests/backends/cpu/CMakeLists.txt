@@ -6,7 +6,11 @@ endif()
 
 # The tests of every back end run on the best instruction set. These run them again on each of the lesser ones.
 foreach(disabled avx512_bf16 avx512 avx2)
-  add_test(NAME ports_without_${disabled} COMMAND ports_test --gtest_filter=*/cpu)
+  set(when CONFIGURATIONS All)
+  if(disabled STREQUAL avx512) # which leaves AVX2, the commonest
+    unset(when)
+  endif()
+  add_test(NAME ports_without_${disabled} COMMAND ports_test --gtest_filter=*/cpu ${when})
   set_tests_properties(ports_without_${disabled} PROPERTIES
     ENVIRONMENT "LANEFOLD_TEST_DEVICES=cpu;LANEFOLD_DISABLE=${disabled}")
 endforeach()
