@@ -18,6 +18,9 @@ int allocations_to_failure = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-glo
   if (fails) throw std::bad_alloc();
   return std::malloc(bytes);
 }
+[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(bytes);
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
