@@ -27,7 +27,6 @@ REPLIES = {
     "one paragraph": "Words| go| *on*| and| never| end|, ",
     "one list": "- An| item| with| **some**| words|\n",
 }
-SETTLING_MILLISECONDS = 10_000  # since the page may draw behind the stream
 WATCH = """() => {
   const seen = (window.seen = { tasks: [], frames: [] });
   const onTasks = (list) => seen.tasks.push(...list.getEntries().map((task) => task.duration));
@@ -45,15 +44,15 @@ def measure(page: Page, model: str, tokens: int) -> str:
     choose_model(page, model)
     change_settings(page, {"Most tokens": str(tokens)})
     page.evaluate(WATCH)
-    account = send(page, "Go").locator(".account").element_handle()
-    page.wait_for_function("node => node.textContent.includes('Cut off')", arg=account, polling=200, timeout=600_000)
-    page.wait_for_timeout(SETTLING_MILLISECONDS)
+    reply = send(page, "Go").element_handle()
+    drawn = "reply => reply.ariaBusy === 'false' && reply.querySelector('.account').textContent.includes('Cut off')"
+    page.wait_for_function(drawn, arg=reply, polling=200, timeout=600_000)
     seen = page.evaluate("seen")
     gaps = [later - earlier for earlier, later in itertools.pairwise(seen["frames"])]
     longest = f"{max(seen['tasks']):.0f} ms" if seen["tasks"] else "under 50 ms"
     return (
         f"longest task {longest}; frame gaps: median {statistics.median(gaps):.0f} ms, longest {max(gaps):.0f} ms, "
-        f"of {len(gaps)}; {account.text_content()}"
+        f"of {len(gaps)}; {reply.query_selector('.account').text_content()}"
     )
 
 

@@ -24,9 +24,10 @@ Status Speculator::propose(std::span<Draft> drafts) {
   Load load{static_cast<int>(drafts.size())};
   for (const Draft& draft : drafts) load.tokens += std::ssize(draft.text);
   const int depth = policy_.choose_depth(load);
+  const bool in_doubt = policy_.doubts();
   for (Draft& draft : drafts) {
     draft.most = std::min(draft.most, depth);
-    draft.in_doubt = policy_.doubts();
+    draft.in_doubt = in_doubt;
   }
   began_ = clock_();
   if (depth > 0) TRY(drafter_->propose(drafts));

@@ -285,7 +285,8 @@ def test_pull_list_and_rm(user, hub):
     assert json.loads(user.run("lanefold", "pull", MODEL, "--json")) == model
     (user.cache / "datasets--owner--model").mkdir()
     assert listed() == [model]
-    assert user.run("lanefold", "list").splitlines()[1].split()[:6] == [MODEL, "293.03", "KiB", "-", "-", "hub"]
+    row = user.run("lanefold", "list").splitlines()[1]
+    assert row.split() == [MODEL, "293.03", "KiB", "-", "-", "hub", "incomplete"]
     assert json.loads(user.run("lanefold", "rm", MODEL, "--json")) == model
     assert listed() == []
     assert "is not in the cache" in user.run("lanefold", "rm", MODEL, status=1) + user.messages
