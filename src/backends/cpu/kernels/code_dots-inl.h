@@ -2,7 +2,7 @@
 //
 // The dots take unsigned weights, so the levels are lifted until none is negative, and a group of inputs adds
 //   scale * Σ lifted x  +  (offset - lift * scale) * Σ x
-// to its output.
+// to its output. With no offset, the second term can instead be where the integer sum starts, which saves a product.
 //
 // Highway includes this once for each instruction set, hence the guard that toggles.
 

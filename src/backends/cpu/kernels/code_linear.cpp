@@ -44,10 +44,12 @@ HWY_INLINE void quantize_run(const float* x, float largest, int64_t& sum, Intege
       sums += levels;
     }
     const int half_sum = hn::ReduceSum(kInts, sums);
-    to.half_sums[half] = to.scale * static_cast<float>(half_sum);
+    to.sums[half] = to.scale * static_cast<float>(half_sum);
+    to.lowerings[half] = -half_sum;
     sum += half_sum;
   }
-  to.sum = to.scale * static_cast<float>(sum);
+  to.sums[IntegerRun::kWhole] = to.scale * static_cast<float>(sum);
+  to.lowerings[IntegerRun::kWhole] = to.lowerings[0] + to.lowerings[1];
 }
 
 /// One panel of a weight.
@@ -173,7 +175,7 @@ class CodeMultiplier {
     multiply(panel, scratch_.totals);
     if (given(op_.up.weight)) multiply(panel_of(op_.up.weight, block.expert, index), scratch_.up_totals);
     finish(op_, call_, scratch_.order, {block.expert, block.first, block.count, panel.first_output, panel.outputs},
-           scratch_.totals, scratch_.up_totals, kPanelOutputs);
+           {scratch_.totals, scratch_.up_totals, kPanelOutputs});
   }
 
   const Product& op_;

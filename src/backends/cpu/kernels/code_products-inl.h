@@ -14,7 +14,7 @@
 #endif
 
 #include "backends/cpu/kernels/code_dots-inl.h"
-#include "backends/cpu/kernels/prefetch.h"
+#include "backends/cpu/kernels/prefetch-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
@@ -32,6 +32,7 @@ struct BlockWork {
   size_t run_bytes;  // with its share of the scales
   const Factors* factors;
   int group_shift;          // from an input of the block to its group
+  int lift_shift;           // the logarithm of the lift, if that is whole
   const std::byte* inputs;  // [run][row], in the scheme's form
   size_t rows;
   float* totals;  // [row][kPanelOutputs]
@@ -57,8 +58,11 @@ struct GroupTerm {
       : scale(hn::Load(kFloats, factors.scales + output)), offset(hn::Load(kFloats, factors.offsets + output)) {}
 
   HWY_INLINE void add_to(float* total, Ints products, float x_scale, float x_sum) const {
-    const Floats shifted = hn::MulAdd(offset, splat(x_sum), hn::Load(kFloats, total));
-    hn::Store(hn::MulAdd(hn::ConvertTo(kFloats, products), scale * splat(x_scale), shifted), kFloats, total);
+    add_to(total, products, x_scale, hn::MulAdd(offset, splat(x_sum), hn::Load(kFloats, total)));
+  }
+
+  HWY_INLINE void add_to(float* total, Ints products, float x_scale, Floats before) const {
+    hn::Store(hn::MulAdd(hn::ConvertTo(kFloats, products), scale * splat(x_scale), before), kFloats, total);
   }
 
   Floats scale;
@@ -114,8 +118,9 @@ struct PartialTile {
   Partials sums[kRows][kVectors];
 };
 
-/// Sums kSpan inputs as integers: 16, or 32 for all larger groups.
-template <class Format, int kSpan>
+/// Sums kSpan inputs as integers: 16, or 32 for all larger groups. With kLowers, the sums start from the lift's part,
+/// and the offsets are left out.
+template <class Format, int kSpan, bool kLowers>
 struct ShortSums {
   static constexpr int kSpanQuads = kSpan / 4;
   static constexpr int kPartQuads = std::min(kSpanQuads, Format::kFittingQuads);
@@ -126,16 +131,22 @@ struct ShortSums {
     const IntegerRun* x = work.x(run, row);
     HWY_UNROLL(2)
     for (int span = 0; span < kRunInputs / kSpan; ++span) {
+      const int part = kSpan == kRunInputs ? IntegerRun::kWhole : span;
       Ints sums[kTileRows][kVectors];
       HWY_UNROLL(8)
       for (int step = 0; step < kSpanQuads; step += kPartQuads) {
         PartialTile<kTileRows, kVectors> tile;
+        if constexpr (kLowers) {
+          for_each_sum<kTileRows, kVectors>([&](int r, int v) HWY_ATTR {
+            tile.sums[r][v] = hn::Set(kInts, x[r].lowerings[part]) << hn::Set(kInts, work.lift_shift);
+          });
+        }
         tile.template add<kPartQuads>(levels, x, span * kSpanQuads + step);
         HWY_UNROLL(16)
         for (int i = 0; i < kTileRows * kVectors; ++i) {
           Ints& sum = sums[i % kTileRows][i / kTileRows];
-          const Ints part = widen_partials(tile.sums[i % kTileRows][i / kTileRows]);
-          sum = kept_in_order(step == 0 ? part : sum + part);
+          const Ints widened = widen_partials(tile.sums[i % kTileRows][i / kTileRows]);
+          sum = kept_in_order(step == 0 ? widened : sum + widened);
         }
       }
       const Factors& factors = work.factors_at(run * kRunInputs + span * kSpan);
@@ -144,8 +155,12 @@ struct ShortSums {
         const GroupTerm term(factors, output + v * kLanes);
         HWY_UNROLL(4)
         for (int r = 0; r < kTileRows; ++r) {
-          term.add_to(work.total(row + r, output + v * kLanes), sums[r][v], x[r].scale,
-                      kSpan == kRunInputs ? x[r].sum : x[r].half_sums[span]);
+          float* const total = work.total(row + r, output + v * kLanes);
+          if constexpr (kLowers) {
+            term.add_to(total, sums[r][v], x[r].scale, hn::Load(kFloats, total));
+          } else {
+            term.add_to(total, sums[r][v], x[r].scale, x[r].sums[part]);
+          }
         }
       }
     }
@@ -245,7 +260,7 @@ struct LongSums {
   static HWY_INLINE void end_stretch(const BlockWork& work, size_t run, size_t row, size_t output, Partials partials) {
     const IntegerRun& x = *work.x(run, row);
     GroupTerm(work.factors_at(run * kRunInputs), output)
-        .add_to(work.total(row, output), widen_partials(partials), x.scale, x.sum);
+        .add_to(work.total(row, output), widen_partials(partials), x.scale, x.sums[IntegerRun::kWhole]);
   }
 };
 
@@ -281,19 +296,27 @@ inline HWY_NOINLINE HWY_FLATTEN void multiply_floats(const BlockWork& given_work
   }
 }
 
+template <class Format, int kSpan>
+auto short_kernel_for(const Scheme& scheme) {
+  const bool lowers =
+      !scheme.offsets && std::has_single_bit(static_cast<unsigned>(lift_of(scheme.levels, scheme.zero)));
+  return lowers ? multiply_integers<ShortSums<Format, kSpan, kDotsQuads>>
+                : multiply_integers<ShortSums<Format, kSpan, false>>;
+}
+
 template <int kSpan, class... Formats>
-constexpr std::array kShortKernels{multiply_integers<ShortSums<Formats, kSpan>>...};
+constexpr std::array kShortKernelsFor{short_kernel_for<Formats, kSpan>...};
 
 template <int kSpan>
 auto block_kernel_for(const Scheme& scheme) {
   if (form_for(scheme) == InputForm::stretches) return multiply_integers<LongSums>;
   switch (scheme.levels) {
     case Levels::e4m3: return multiply_floats;
-    case Levels::iq4: return multiply_integers<ShortSums<Codes<4, Levels::iq4>, kSpan>>;
-    case Levels::e2m1: return multiply_integers<ShortSums<Codes<4, Levels::e2m1>, kSpan>>;
+    case Levels::iq4: return short_kernel_for<Codes<4, Levels::iq4>, kSpan>(scheme);
+    case Levels::e2m1: return multiply_integers<ShortSums<Codes<4, Levels::e2m1>, kSpan, false>>;
     case Levels::integers: break;
   }
-  return kShortKernels<kSpan, Codes<2>, Codes<4>, Codes<6>, Codes<8>>[scheme.held_bits() / 2 - 1];
+  return kShortKernelsFor<kSpan, Codes<2>, Codes<4>, Codes<6>, Codes<8>>[scheme.held_bits() / 2 - 1](scheme);
 }
 
 /// Gives `totals` as [row][kPanelOutputs].
@@ -303,6 +326,7 @@ inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const
   const auto multiply = scheme.group == 16 ? block_kernel_for<16>(scheme) : block_kernel_for<32>(scheme);
   const auto widen = widener_for(scheme);
   const int group_shift = std::countr_zero(static_cast<unsigned>(scheme.group > 0 ? scheme.group : kBlockColumns));
+  const int lift_shift = std::countr_zero(static_cast<unsigned>(lift_of(scheme.levels, scheme.zero)));
   CodeBlock block = shape.block(0);
   const size_t run_bytes = block.bytes / block.runs;
   Factors factors[kBlockColumns / 16];
@@ -311,7 +335,7 @@ inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const
   for (int input = 0; input < shape.inputs; input += kBlockColumns, start += block.bytes) {
     if (input + kBlockColumns > shape.inputs) block = shape.block(input);
     if (input == 0 || block.groups > 0) widen(scheme, panel, block, start, factors);
-    multiply({start + block.codes, static_cast<size_t>(block.runs), run_bytes, factors, group_shift,
+    multiply({start + block.codes, static_cast<size_t>(block.runs), run_bytes, factors, group_shift, lift_shift,
               inputs + input / kRunInputs * rows * run_bytes_of(form_for(scheme)), static_cast<size_t>(rows), totals});
   }
 }

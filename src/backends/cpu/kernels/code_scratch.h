@@ -28,10 +28,12 @@ constexpr InputForm form_for(const Scheme& scheme) {
 
 /// One run of one row, as `scale` times levels from -127 to 127.
 struct IntegerRun {
+  static constexpr int kWhole = 2;  // the sums are of each half, and then of the whole
+
   int8_t levels[kRunInputs];
   float scale;
-  float sum;  // of the numbers that the levels stand for, from the start of the stretch if there is one
-  float half_sums[2];
+  float sums[3];         // of the numbers that the levels stand for; the whole is from the start of the stretch
+  int32_t lowerings[3];  // minus those of the levels
 };
 
 struct FloatRun {

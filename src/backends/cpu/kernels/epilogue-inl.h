@@ -48,17 +48,58 @@ void lay_out_inputs(const Product& product, const CpuCall& call, bool shared, co
 /// Unlike Highway's Min, it keeps a NaN.
 HWY_INLINE Floats at_most(Floats x, Floats limit) { return hn::IfThenElse(x > limit, limit, x); }
 
-/// Writes a block of the output. The rows of both totals are `stride` apart.
-inline void finish(const Product& product, const CpuCall& call, const PairOrder& order, const Block block,
-                   const float* totals, const float* up_totals, size_t stride) {
-  constexpr int kRowsAhead = 4;
+/// The sums of a block, whose rows are `stride` apart and padded to whole vectors. Each step of the epilogue is a short
+/// loop over all of them, so that the core can work on many vectors at once.
+struct BlockTotals {
+  float* first;
+  float* up;
+  size_t stride;
+
+  /// Calls `visit(place, piece)`.
+  HWY_INLINE void for_each(const Block block, const auto& visit) const {
+    for (int r = 0; r < block.rows; ++r)
+      for_each_piece(block.outputs, [&](Piece piece) HWY_ATTR { visit(r * stride + piece.first, piece); });
+  }
+};
+
+inline void add_biases(const Product& product, const CpuCall& call, const Block block, const BlockTotals totals) {
+  const auto add = [&](const float* bias, float* sums) HWY_ATTR {
+    if (bias == nullptr) return;
+    const Numbers own(bias + static_cast<size_t>(block.expert) * product.outputs + block.first_output);
+    totals.for_each(block, [&](size_t i, Piece piece)
+                               HWY_ATTR { hn::Store(hn::Load(kFloats, sums + i) + own[piece], kFloats, sums + i); });
+  };
+  add(call.vector(product.projection.bias), totals.first);
+  add(call.vector(product.up.bias), totals.up);
+}
+
+HWY_INLINE void apply_gating(const Gating gating, bool has_up, const Block block, const BlockTotals totals) {
+  const Floats limit = splat(gating.limit);
+  totals.for_each(block, [&](size_t i, Piece /*piece*/) HWY_ATTR {
+    Floats result = activate(gating.activation, at_most(hn::Load(kFloats, totals.first + i), limit));
+    if (has_up) {
+      result *= splat(gating.up_offset) - at_most(hn::Neg(at_most(hn::Load(kFloats, totals.up + i), limit)), limit);
+    }
+    hn::Store(result, kFloats, totals.first + i);
+  });
+}
+
+/// Writes a block of the output.
+inline HWY_FLATTEN void finish(const Product& product, const CpuCall& call, const PairOrder& order, const Block block,
+                               const BlockTotals totals) {
+  add_biases(product, call, block, totals);
+  const Gating gating = product.gating;
+  if (gating.activation == Activation::silu) {  // the usual one gets a loop with no switch
+    apply_gating({Activation::silu, gating.limit, gating.up_offset}, given(product.up.weight), block, totals);
+  } else if (gating.activation != Activation::none || given(product.up.weight) || std::isfinite(gating.limit)) {
+    apply_gating(gating, given(product.up.weight), block, totals);
+  }
+
+  constexpr int kRowsAhead = 8;
   const size_t width = product.outputs;
   const DType type = product.out.type(call);
   const std::byte* out = product.out.at(call, 0);
   const float* residual = call.address<float>(product.residual);
-  const float* bias = call.vector(product.projection.bias);
-  const float* up_bias = call.vector(product.up.bias);
-  const Floats limit = splat(product.gating.limit);
   const auto first_of = [&](int r)
                             HWY_ATTR { return order.pair_at(block.first_place + r) * width + block.first_output; };
   for (int r = 0; r < block.rows; ++r) {
@@ -69,15 +110,7 @@ inline void finish(const Product& product, const CpuCall& call, const PairOrder&
     }
     const size_t first = first_of(r);
     for_each_piece(block.outputs, [&](Piece piece) HWY_ATTR {
-      const auto projected = [&](const float* from, const float* added) HWY_ATTR {
-        Floats sums = hn::Load(kFloats, from + r * stride + piece.first);
-        if (added != nullptr) sums += Numbers(added + block.expert * width + block.first_output)[piece];
-        return at_most(sums, limit);
-      };
-      Floats result = activate(product.gating.activation, projected(totals, bias));
-      if (given(product.up.weight)) {
-        result *= splat(product.gating.up_offset) - at_most(hn::Neg(projected(up_totals, up_bias)), limit);
-      }
+      Floats result = hn::Load(kFloats, totals.first + r * totals.stride + piece.first);
       if (residual != nullptr) result += Numbers(residual + first)[piece];
       (Numbers(out, type) + first).store(piece, result);
     });

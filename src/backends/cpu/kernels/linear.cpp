@@ -7,7 +7,6 @@
 
 #include <bit>
 
-#include "backends/cpu/kernels/prefetch.h"
 #include "backends/cpu/kernels/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,6 +14,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/epilogue-inl.h"
+#include "backends/cpu/kernels/prefetch-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
@@ -180,7 +180,7 @@ class PanelMultiplier {
   void compute(const Block& block) const {
     multiply(op_.projection.weight, block, scratch_.totals);
     if (given(op_.up.weight)) multiply(op_.up.weight, block, scratch_.up_totals);
-    finish(op_, call_, scratch_.order, block, scratch_.totals, scratch_.up_totals, kBlockOutputs);
+    finish(op_, call_, scratch_.order, block, {scratch_.totals, scratch_.up_totals, kBlockOutputs});
   }
 
   /// A tile's inputs stay in L1 across the panels, and a segment of the panels stays in L2 across the tiles.
