@@ -6,10 +6,12 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from plot import Comparison, draw
+from timing_gguf import FORMATS, SHAPES, write_gguf
 
 
 def at_depth(depth: int) -> tuple[str, str]:
@@ -26,6 +28,7 @@ STREAMS = in_streams(32)
 SHORT = ("prefill 128", "-p 128 -n 0")
 LONG = ("prefill 2,048", "-p 2048 -n 0")
 PORTABLE = ("prefill 2,048, portable kernels only", "-p 2048 -n 0")
+MIX = "q4_k_m"  # of two formats, which takes a file
 HOPPER = "linear_hopper_256,linear_hopper_128,quantized_hopper,quantized_hopper_64,quantized_hopper_32,"
 HOPPER += "paged_attention_hopper"
 
@@ -67,6 +70,7 @@ ROWS = [
     *(Row(*work, "llama-3.1-8b", "q4_0") for work in (SHORT, LONG)),
     Row(*PORTABLE, "llama-3.1-8b", "q4_0", HOPPER),
     *(Row(*DECODE, "llama-3.1-8b", name) for name in ("q4_k", "mlx4", "q6_k", "q8_0")),
+    *(Row(*work, "llama-3.1-8b", MIX) for work in (DECODE, LONG)),
     *(Row(*DECODE, "llama-3.2-1b", name) for name in ("bf16", "q4_0")),
     *(Row(*work, "qwen3-4b", name) for name in ("bf16", "q4_k") for work in (DECODE, LONG)),
     *(Row(*DECODE, "bitnet-2b", name) for name in ("bf16", "bitnet")),
@@ -75,7 +79,16 @@ ROWS = [
 ]
 
 
-def main() -> None:
+def model_flags(row: Row, folder: Path) -> list[str]:
+    if row.format != MIX:
+        return ["--shape", row.shape, "--format", row.format]
+    path = folder / f"{row.shape}.gguf"
+    if not path.exists():
+        write_gguf(path, FORMATS[MIX], shape=SHAPES[row.shape])
+    return ["-m", str(path)]
+
+
+def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lanefold", type=Path, default=Path(__file__).parent.parent / "build/bin/lanefold")
     parser.add_argument("--device", default="cuda")
@@ -90,7 +103,7 @@ def main() -> None:
     print("| Row | Shape | Format | tok/s | GB/s | llama.cpp | Limit |\n|---|---|---|--:|--:|--:|--:|")
     comparisons = []
     for row in rows:
-        command = [options.lanefold, "bench", "--shape", row.shape, "--format", row.format, *row.flags.split()]
+        command = [options.lanefold, "bench", *model_flags(row, folder), *row.flags.split()]
         command += ["--device", options.device, "-r", str(options.repetitions), "--json"]
         environment = os.environ | {"LANEFOLD_DISABLE": row.disable}
         figures = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
@@ -110,4 +123,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

@@ -17,6 +17,7 @@ class Format(NamedTuple):
     type_number: int
     block_weights: int
     draw_block: Callable[[random.Random], bytes]
+    finer: "Format | None" = None  # for the matrices that llama.cpp's medium mixes give more bits
 
 
 def scales(generator: random.Random, *sizes: float) -> bytes:
@@ -40,6 +41,8 @@ FORMATS = {
 }
 
 
+Q6_K = Format(14, 256, lambda generator: generator.randbytes(128 + 64 + 16) + scales(generator, 2**-16))
+FORMATS["q4_k_m"] = FORMATS["q4_k"]._replace(finer=Q6_K)
 F32 = Format(0, 1, lambda generator: struct.pack("<f", generator.gauss(0, 0.02)))
 
 
@@ -57,11 +60,16 @@ class Shape(NamedTuple):
     settings: dict[str, int]
     layer: dict[str, Tensor]
 
-    def tensors(self, layers: int) -> dict[str, Tensor]:
+    def tensors(self, layers: int, finer: Format | None) -> dict[str, Tensor]:
         table = Tensor((self.hidden, self.vocabulary))
         ends = {"token_embd.weight": table, "output_norm.weight": Tensor((self.hidden,), 1.0)}
         stack = {f"blk.{index}.{name}": tensor for index in range(layers) for name, tensor in self.layer.items()}
-        return ends | ({} if self.tied else {"output.weight": table}) | stack
+        tensors = ends | ({} if self.tied else {"output.weight": table}) | stack
+        eighth = layers // 8
+        chosen = [i for i in range(layers) if not eighth <= i < 7 * layers // 8 or (i - eighth) % 3 == 2]
+        names = [f"blk.{index}.{name}.weight" for index in chosen for name in ("attn_v", "ffn_down", "ffn_down_exps")]
+        names.append("token_embd.weight" if self.tied else "output.weight")
+        return tensors | {name: tensors[name]._replace(fill=finer) for name in names if name in tensors}
 
 
 def decoder(
@@ -160,12 +168,12 @@ def gguf_header(shape: Shape, weights: Format, layers: int, words: bool) -> tupl
         tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
         tokens += [f"▁w{number}" for number in range(len(tokens), shape.vocabulary)]
         metadata |= {"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": tokens}
-    tensors = shape.tensors(layers)
+    tensors = shape.tensors(layers, weights.finer)
     header = struct.pack("<4sIQQ", b"GGUF", 3, len(tensors), len(metadata))
     header += b"".join(gguf_string(key) + gguf_value(value) for key, value in metadata.items())
     start = 0
     for name, (sizes, fill) in tensors.items():
-        stored = weights if fill is None else F32
+        stored = F32 if isinstance(fill, float | int) else fill or weights
         header += gguf_string(name) + struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, stored.type_number, start)
         start += math.prod(sizes) // stored.block_weights * len(stored.draw_block(random.Random(0)))
     return header.ljust(math.ceil(len(header) / 32) * 32, b"\0"), start
@@ -179,11 +187,11 @@ def write_gguf(
     generator = random.Random(0)
     stocks = {
         stored: b"".join(stored.draw_block(generator) for _ in range(STOCK_WEIGHTS // stored.block_weights))
-        for stored in (weights, F32)
+        for stored in (weights, F32, weights.finer or weights)
     }
     with path.open("wb") as file:
         file.write(gguf_header(shape, weights, layers, words)[0])
-        for sizes, fill in shape.tensors(layers).values():
+        for sizes, fill in shape.tensors(layers, weights.finer).values():
             if isinstance(fill, float | int):
                 file.write(struct.pack("<f", fill) * math.prod(sizes))
                 continue
