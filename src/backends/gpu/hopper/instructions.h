@@ -9,7 +9,8 @@
 
 namespace lanefold::gpu {
 
-constexpr int kPanelTokens = 128;  // the most that one product instruction takes
+constexpr int kPanelTokens = 128;
+constexpr int kGroupWaves = 4;  // that make a product together
 
 /// Ends a phase when its arrivals are in and the bytes that they announced have landed.
 class PhaseBarrier {
@@ -18,6 +19,15 @@ class PhaseBarrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
   }
   DEVICE void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory"); }
+
+  /// At this barrier's counterpart in a block of the cluster.
+  DEVICE void arrive_in(int block) {
+    asm volatile(
+        "{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [far]; }" ::"r"(
+            address()),
+        "r"(block)
+        : "memory");
+  }
 
   DEVICE void arrive_expecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()), "r"(bytes) : "memory");
@@ -41,6 +51,26 @@ class PhaseBarrier {
 
 /// Lets the copy engine and the product instruction see what this thread has written to shared memory.
 DEVICE void publish_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// A barrier for the block's first kThreads threads alone.
+template <int kThreads>
+DEVICE void sync_first() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+/// Groups of waves pass registers to each other. The counts are for each lane.
+template <int kCount>
+DEVICE void shrink_to_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+template <int kCount>
+DEVICE void grow_to_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
 
 DEVICE void copy_bulk(void* to, const void* from, int bytes, PhaseBarrier& landed) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
@@ -77,6 +107,15 @@ DEVICE void copy_box(void* to, const CUtensorMap& matrix, int row, int column, P
       : "memory");
 }
 
+/// The same into both blocks of a cluster of two, each of which hears of it at its own barrier.
+DEVICE void copy_box_to_pair(void* to, const CUtensorMap& matrix, int row, int column, PhaseBarrier& landed) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(to)),
+      "l"(&matrix), "r"(column), "r"(row), "r"(landed.address()), "h"(uint16_t{0b11})
+      : "memory");
+}
+
 /// Describes 16 columns of a SharedTile that is aligned to 1,024 bytes: 8 rows take 1,024 bytes, in the 128-byte
 /// swizzle.
 DEVICE uint64_t describe_tile(const uint16_t* first) {
@@ -96,19 +135,29 @@ DEVICE uint64_t describe_tile(const uint16_t* first) {
   LANEFOLD_PLACES_32                                                 \
   ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define LANEFOLD_PLACES_128                                                      \
+  LANEFOLD_PLACES_64                                                             \
+  ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"             \
+  ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"             \
+  ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
+  ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 #define LANEFOLD_TWO(first) LANEFOLD_SUMS(sums[first]), LANEFOLD_SUMS(sums[first + 1])
-#define LANEFOLD_ANY_WGMMA(type, transposed)                                                                   \
-  if constexpr (kTiles == 2) {                                                                                 \
-    LANEFOLD_WGMMA(32, type, transposed, "{" LANEFOLD_PLACES_16 "}, {%16,%17,%18,%19}, %20", LANEFOLD_TWO(0)); \
-  } else if constexpr (kTiles == 4) {                                                                          \
-    LANEFOLD_WGMMA(64, type, transposed, "{" LANEFOLD_PLACES_32 "}, {%32,%33,%34,%35}, %36", LANEFOLD_TWO(0),  \
-                   LANEFOLD_TWO(2));                                                                           \
-  } else {                                                                                                     \
-    LANEFOLD_WGMMA(128, type, transposed, "{" LANEFOLD_PLACES_64 "}, {%64,%65,%66,%67}, %68", LANEFOLD_TWO(0), \
-                   LANEFOLD_TWO(2), LANEFOLD_TWO(4), LANEFOLD_TWO(6));                                         \
+#define LANEFOLD_ANY_WGMMA(type, transposed)                                                                         \
+  if constexpr (kTiles == 2) {                                                                                       \
+    LANEFOLD_WGMMA(32, type, transposed, "{" LANEFOLD_PLACES_16 "}, {%16,%17,%18,%19}, %20", LANEFOLD_TWO(0));       \
+  } else if constexpr (kTiles == 4) {                                                                                \
+    LANEFOLD_WGMMA(64, type, transposed, "{" LANEFOLD_PLACES_32 "}, {%32,%33,%34,%35}, %36", LANEFOLD_TWO(0),        \
+                   LANEFOLD_TWO(2));                                                                                 \
+  } else if constexpr (kTiles == 16) {                                                                               \
+    LANEFOLD_WGMMA(256, type, transposed, "{" LANEFOLD_PLACES_128 "}, {%128,%129,%130,%131}, %132", LANEFOLD_TWO(0), \
+                   LANEFOLD_TWO(2), LANEFOLD_TWO(4), LANEFOLD_TWO(6), LANEFOLD_TWO(8), LANEFOLD_TWO(10),             \
+                   LANEFOLD_TWO(12), LANEFOLD_TWO(14));                                                              \
+  } else {                                                                                                           \
+    LANEFOLD_WGMMA(128, type, transposed, "{" LANEFOLD_PLACES_64 "}, {%64,%65,%66,%67}, %68", LANEFOLD_TWO(0),       \
+                   LANEFOLD_TWO(2), LANEFOLD_TWO(4), LANEFOLD_TWO(6));                                               \
   }
 
-/// Starts multiply_add of each wave's `left` with 2, 4 or 8 tiles that four waves read together. It gives the same
+/// Starts multiply_add of each wave's `left` with 2, 4, 8 or 16 tiles that four waves read together. It gives the same
 /// bits.
 /// If kTransposed, the operand's rows are the tile's columns.
 template <DType kType, bool kTransposed = false, int kTiles>
@@ -141,6 +190,9 @@ DEVICE void begin_products(AllSums& sums) {
 }
 
 DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits for all groups of products but the last, whose sums stay out of reach.
+DEVICE void await_earlier_products() { asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
 
 template <class AllSums>
 DEVICE void await_products(AllSums& sums) {

@@ -1,6 +1,9 @@
 // The matrix product on Hopper. Eight waves each take a strip, which they hold in registers as the portable kernels do,
-// and multiply it with tokens that stay in shared memory. The first also feeds the ring, while its products run: a
-// ninth wave for that would leave each lane 168 registers, too few to keep a step's products in flight together.
+// and multiply it with tokens that stay in shared memory. A ninth feeds the ring. Its group of four gives its registers
+// to the others.
+//
+// With two panels of tokens, two blocks with the same tokens make a cluster along z, and each brings in one panel for
+// both.
 
 #include "backends/gpu/hopper/instructions.h"
 #include "backends/gpu/hopper/ports.h"
@@ -10,7 +13,8 @@ namespace lanefold::gpu {
 namespace {
 
 constexpr int kStrips = 8;
-constexpr int kThreads = kStrips * kWaveLanes;
+constexpr int kThreads = kStrips * kWaveLanes;  // that multiply
+constexpr int kBlockThreads = kThreads + kGroupWaves * kWaveLanes;
 constexpr int kStepColumns = 64;
 constexpr int kStepTiles = kStepColumns / kTileSide;
 
@@ -20,8 +24,7 @@ struct Shared {
     SharedTile<kPanelTokens> input[kPanels];
     uint16_t weights[kStrips][kStepTiles * kTileNumbers];
   };
-  /// Two panels fill a multiprocessor's shared memory and registers. One panel leaves room for a second block.
-  static constexpr int kStages = kPanels == 2 ? 4 : 3;
+  static constexpr int kStages = 192 * 1024 / sizeof(Stage);
 
   union {
     Stage ring[kStages];
@@ -38,80 +41,112 @@ struct Arguments {
 
 /// For one wave. Lane s copies strip s, and lane 0 the input as well.
 template <int kPanels>
-DEVICE void fetch(const Arguments& arguments, int first_row, const uint16_t* strip, Shared<kPanels>& shared, int step) {
-  auto& stage = shared.ring[step % Shared<kPanels>::kStages];
-  PhaseBarrier& filled = shared.filled[step % Shared<kPanels>::kStages];
-  const int lane = lane_index();
-  if (lane == 0) {
-    filled.arrive_expecting(sizeof stage);
-    copy_box(stage.input, arguments.input, first_row, step * kStepColumns, filled);
-  }
-  if (lane < kStrips)
-    copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0], filled);
-  sync_wave();
-}
-
-template <DType kType, int kPanels>
-DEVICE void start_step(Sums (&sums)[kPanels][8], const typename Shared<kPanels>::Stage& stage) {
-  Left weights[kStepTiles];
-  UNROLL
-  for (int k = 0; k < kStepTiles; ++k) weights[k] = load_packed_left(&stage.weights[wave_index()][k * kTileNumbers]);
-  begin_products(sums);
-  UNROLL
-  for (int k = 0; k < kStepTiles; ++k) {
-    UNROLL
-    for (int p = 0; p < kPanels; ++p)
-      start_multiply_add<kType>(sums[p], weights[k], describe_tile(stage.input[p].at(0, k * kTileSide)));
-  }
-  commit_products();
-}
-
-template <DType kType, int kPanels>
-__global__ void __launch_bounds__(kThreads, 2 / kPanels) linear_hopper(const __grid_constant__ Arguments arguments) {
+DEVICE void feed(const Arguments& arguments, const BlockTile& tile, int steps) {
   constexpr int kStages = Shared<kPanels>::kStages;
   auto& shared = shared_memory<Shared<kPanels>>();
-  const int steps = divide_up(arguments.linear.inputs, kStepColumns);
-  const bool feeds =
-      exchange(wave_index(), 0) == 0;  // the shuffle shows the compiler that a wave does not diverge here
-  const BlockTile tile = arguments.linear.tile(kPanels * kPanelTokens, kStrips);
-  if (exchange(tile.count, 0) == 0) return;
-  const uint16_t* strip = arguments.linear.strip(tile.first_strip + lane_index(), tile.expert);
-  if (thread_index() < kStages) {
-    shared.filled[thread_index()].reset(1);
-    shared.emptied[thread_index()].reset(kStrips);
-    publish_writes();
+  const int lane = lane_index();
+  const uint16_t* strip = arguments.linear.strip(tile.first_strip + lane, tile.expert);
+  NO_UNROLL
+  for (int step = 0; step < steps; ++step) {
+    auto& stage = shared.ring[step % kStages];
+    PhaseBarrier& filled = shared.filled[step % kStages];
+    if (step >= kStages) shared.emptied[step % kStages].await(step / kStages - 1);
+    if (lane == 0) {
+      filled.arrive_expecting(sizeof stage);
+      if constexpr (kPanels == 1) {
+        copy_box(stage.input, arguments.input, tile.first, step * kStepColumns, filled);
+      } else {
+        copy_box_to_pair(&stage.input[block_z()], arguments.input, tile.first + block_z() * kPanelTokens,
+                         step * kStepColumns, filled);
+      }
+    }
+    if (lane < kStrips)
+      copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0], filled);
+    sync_wave();
   }
-  sync_block();
-  await_inputs();
-  for (int step = 0; feeds && step < std::min(int{kStages}, steps); ++step)
-    fetch(arguments, tile.first, strip, shared, step);
+}
 
-  Sums sums[kPanels][8];
+/// Starts half of a step, and then waits for the half before it. So the matrix units always have work queued.
+template <DType kType, int kTiles, class Stage>
+DEVICE void start_half(Sums (&sums)[kTiles], const Stage& stage, int first_tile) {
+  Left weights[kStepTiles / 2];
+  UNROLL
+  for (int k = 0; k < kStepTiles / 2; ++k)
+    weights[k] = load_packed_left(&stage.weights[wave_index()][(first_tile + k) * kTileNumbers]);
+  begin_products(sums);
+  UNROLL
+  for (int k = 0; k < kStepTiles / 2; ++k)
+    start_multiply_add<kType>(sums, weights[k], describe_tile(stage.input[0].at(0, (first_tile + k) * kTileSide)));
+  commit_products();
+  await_earlier_products();
+}
+
+template <DType kType, int kPanels>
+DEVICE void multiply(const LinearArguments& a, const BlockTile& tile, int steps) {
+  constexpr int kStages = Shared<kPanels>::kStages;
+  constexpr int kTiles = kPanels * kPanelTokens / kTileSide;
+  auto& shared = shared_memory<Shared<kPanels>>();
+  Sums sums[kTiles];
   for (int step = 0; step < steps; ++step) {
     shared.filled[step % kStages].await(step / kStages);
-    start_step<kType>(sums, shared.ring[step % kStages]);
-    if (const int spent = step - 1; feeds && spent >= 0 && spent + kStages < steps) {
-      shared.emptied[spent % kStages].await(spent / kStages);
-      fetch(arguments, tile.first, strip, shared, spent + kStages);
+    start_half<kType>(sums, shared.ring[step % kStages], 0);
+    // The step before has now ended. A block that has no use for its stage might not be there to hear so.
+    if (const int spent = step - 1; spent >= 0 && spent + kStages < steps && lane_index() < kPanels) {
+      PhaseBarrier& emptied = shared.emptied[spent % kStages];
+      kPanels == 1 ? emptied.arrive() : emptied.arrive_in(lane_index());
     }
-    await_products(sums);  // the other four waves keep the matrix units busy meanwhile
-    if (lane_index() == 0) shared.emptied[step % kStages].arrive();
+    start_half<kType>(sums, shared.ring[step % kStages], kStepTiles / 2);
   }
+  await_products(sums);
 
-  sync_block();
+  sync_first<kThreads>();
   UNROLL
-  for (int p = 0; p < kPanels; ++p) {
-    UNROLL
-    for (int t = 0; t < 8; ++t) shared.products.put(sums[p][t], wave_index(), p * kPanelTokens + t * kTileSide);
+  for (int t = 0; t < kTiles; ++t) shared.products.put(sums[t], wave_index(), t * kTileSide);
+  sync_first<kThreads>();
+  shared.products.template finish<kThreads, 16>(a, tile);
+}
+
+template <DType kType, int kPanels>
+DEVICE void run_block(const Arguments& arguments) {
+  auto& shared = shared_memory<Shared<kPanels>>();
+  const int steps = divide_up(arguments.linear.inputs, kStepColumns);
+  BlockTile tile = arguments.linear.tile(kPanels * kPanelTokens, kPanels * kStrips);
+  tile.first_strip += block_z() * kStrips;
+  if (same_in_wave(tile.count) == 0) return;
+  if (thread_index() < Shared<kPanels>::kStages) {
+    shared.filled[thread_index()].reset(1);
+    shared.emptied[thread_index()].reset(kPanels * kStrips);
+    publish_writes();
   }
-  sync_block();
-  shared.products.template finish<kThreads, 8 * kPanels>(arguments.linear, tile);
+  kPanels == 1 ? sync_block() : sync_cluster();
+  await_inputs();
+  if (const int wave = same_in_wave(wave_index()); wave < kStrips) {
+    grow_to_registers<232>();
+    multiply<kType, kPanels>(arguments.linear, tile, steps);
+  } else {
+    shrink_to_registers<40>();
+    if (wave == kStrips) feed<kPanels>(arguments, tile, steps);
+  }
+}
+
+template <DType kType>
+SHARING_KERNEL(kBlockThreads, 1)
+linear_hopper_128(const __grid_constant__ Arguments arguments) {
+  run_block<kType, 1>(arguments);
+}
+
+template <DType kType>
+SHARING_KERNEL(kBlockThreads, 1)
+__cluster_dims__(1, 1, 2) linear_hopper_256(const __grid_constant__ Arguments arguments) {
+  run_block<kType, 2>(arguments);
 }
 
 template <int kPanels, int kMinRows>
 struct HopperKernel {
   static constexpr const Layout* kLayout = &kFragmentStrips;
   static constexpr int kTokens = kPanels * kPanelTokens;
+  template <DType kType>
+  static constexpr auto kKernel = kPanels == 1 ? linear_hopper_128<kType> : linear_hopper_256<kType>;
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return site.device->runs_sm_90a && !given(op.norm.weight) && site.bucket.rows >= kMinRows;
@@ -119,9 +154,11 @@ struct HopperKernel {
 
   static void launch(const Product& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, op);
-    call.stream->launch(is_bf16(call) ? linear_hopper<DType::bf16, kPanels> : linear_hopper<DType::f16, kPanels>,
-                        {a.grid(kTokens, kStrips), kThreads, sizeof(Shared<kPanels>)},
-                        {describe_rows(a.in, a.rows, a.inputs, kTokens), a});
+    Grid grid = a.grid(kTokens, kPanels * kStrips);
+    grid.z = kPanels;
+    call.stream->launch(is_bf16(call) ? kKernel<DType::bf16> : kKernel<DType::f16>,
+                        {grid, kBlockThreads, sizeof(Shared<kPanels>)},
+                        {describe_rows(a.in, a.rows, a.inputs, kPanelTokens), a});
   }
 };
 
