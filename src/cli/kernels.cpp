@@ -155,18 +155,28 @@ void merge(std::vector<Route>& routes, Route route, Interval Route::* along, Int
   routes.push_back(std::move(route));
 }
 
+/// Rope and attention each have their own lines, even where one port serves both.
+std::vector<Op> listed_parts(const Op& op) {
+  if (const auto* both = std::get_if<FusedRopeAttention>(&op)) return {both->append, both->attention};
+  return {op};
+}
+
 Result<std::vector<Route>> routes_of(const Binding& binding) {
   Program expanded = binding.program;  // binding an op again adds values to its program
   std::vector<Route> strips;
   for (const Schedule& schedule : binding.schedules) {
     const Route reach = reach_of(schedule, binding);
-    for (const Op& op : binding.program.ops(schedule.section)) {
-      Route route = reach;
-      route.op = kind_of(op).name;
-      route.why = explain(binding.target, op, {&expanded, &binding.target.device, schedule.bucket});
-      for (const Stage& stage : TRY(bind_op(binding.target, op, expanded, schedule.bucket)))
-        route.ports.push_back(stage.port->name);
-      merge(strips, std::move(route), &Route::context, &Route::rows);
+    const Site site{&expanded, &binding.target.device, schedule.bucket};
+    for (const Op& whole : binding.program.ops(schedule.section)) {
+      for (const Op& listed : listed_parts(whole)) {
+        const Op& op = find_port(binding.target, whole, site) ? whole : listed;
+        Route route = reach;
+        route.op = kind_of(listed).name;
+        route.why = explain(binding.target, op, site);
+        for (const Stage& stage : TRY(bind_op(binding.target, op, expanded, schedule.bucket)))
+          route.ports.push_back(stage.port->name);
+        merge(strips, std::move(route), &Route::context, &Route::rows);
+      }
     }
   }
   std::vector<Route> routes;

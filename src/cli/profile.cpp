@@ -19,6 +19,7 @@ int experts_chosen(const Program& program, const Op& op) {
 const Scoring* scoring_of(const Op& op) {
   if (const auto* whole = std::get_if<PagedAttention>(&op)) return &whole->scoring;
   if (const auto* partial = std::get_if<AttentionPartial>(&op)) return &partial->scoring;
+  if (const auto* fused = std::get_if<FusedRopeAttention>(&op)) return &fused->attention.scoring;
   return nullptr;
 }
 

@@ -11,21 +11,21 @@
 #include "ops/linear.h"
 #include "ops/norm.h"
 #include "ops/recurrent.h"
-#include "ops/rope.h"
+#include "ops/rope_attention.h"
 #include "ops/rows.h"
 #include "ops/sample.h"
 
 namespace lanefold {
 
-using Op = std::variant<Embed, SelectRows, Slice,                          //
-                        Add, Scale, Activate, SoftCap,                     //
-                        RmsNorm, GroupNorm, LayerNorm, FusedAddRmsNorm,    //
-                        Linear, FusedLinear, QuantizeRows, BitLinear,      //
-                        Rotate, KvAppend, FusedRopeQkAppend,               //
-                        PagedAttention, AttentionPartial, MergeStates,     //
-                        Route, ExpertLinear, CombineExperts, FusedMoe,     //
-                        CausalConv, SsmScan, SsmUpdate, GatedDeltaRule,    //
-                        AdjustLogits, AddGumbelNoise, Argmax, SortFilter,  //
+using Op = std::variant<Embed, SelectRows, Slice,                                           //
+                        Add, Scale, Activate, SoftCap,                                      //
+                        RmsNorm, GroupNorm, LayerNorm, FusedAddRmsNorm,                     //
+                        Linear, FusedLinear, QuantizeRows, BitLinear,                       //
+                        Rotate, KvAppend, FusedRopeQkAppend,                                //
+                        PagedAttention, AttentionPartial, MergeStates, FusedRopeAttention,  //
+                        Route, ExpertLinear, CombineExperts, FusedMoe,                      //
+                        CausalConv, SsmScan, SsmUpdate, GatedDeltaRule,                     //
+                        AdjustLogits, AddGumbelNoise, Argmax, SortFilter,                   //
                         GumbelMaxSample, RejectionSample, TokenLogprob>;
 
 struct OpKind {

@@ -19,4 +19,8 @@ Disabled::Disabled(std::string_view list) {
 
 bool Disabled::has(std::string_view name) const { return std::ranges::find(names_, name) != names_.end(); }
 
+bool Disabled::has(const Port& port) const {
+  return has(port.op) || has(port.name) || std::ranges::any_of(port.contains, [&](auto name) { return has(name); });
+}
+
 }  // namespace lanefold

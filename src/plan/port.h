@@ -80,10 +80,12 @@ struct Port {
   const Layout* layout;  // null if the op has no matrices
   size_t (*scratch_bytes)(const Op& op, const Site& site);
   void (*launch)(const Op& op, const Call& call);
+  std::span<const std::string_view> contains;  // the ops and ports whose kernels it runs; disabling one disables it
 };
 
 /// Makes a table row from a struct with these static members, of which those in brackets are optional:
-///   kName  [kServes and accepts(op, site)]  [kLayout]  [scratch_bytes(op, site)]  launch(op, const BackendCall&)
+///   kName  [kServes and accepts(op, site)]  [kLayout]  [kContains]  [scratch_bytes(op, site)]  launch(op, const
+///   BackendCall&)
 template <class OpType, class BackendCall, class Kernel>
 constexpr Port make_port() {
   Port port{
@@ -101,6 +103,7 @@ constexpr Port make_port() {
     port.accepts = [](const Op& op, const Site& site) { return Kernel::accepts(*std::get_if<OpType>(&op), site); };
   }
   if constexpr (requires { Kernel::kLayout; }) port.layout = Kernel::kLayout;
+  if constexpr (requires { Kernel::kContains; }) port.contains = Kernel::kContains;
   if constexpr (requires(OpType op) { Kernel::scratch_bytes(op, Site{}); }) {
     port.scratch_bytes = [](const Op& op, const Site& site) {
       return Kernel::scratch_bytes(*std::get_if<OpType>(&op), site);
@@ -117,7 +120,7 @@ class Disabled {
   explicit Disabled(std::string_view list);
 
   bool has(std::string_view name) const;
-  bool has(const Port& port) const { return has(port.op) || has(port.name); }
+  bool has(const Port& port) const;
   std::span<const std::string> names() const { return names_; }
 
  private:

@@ -174,10 +174,7 @@ void record_cache_probe(Case& c, Random& random, CacheId cache_id, int group) {
   record(c.program, PagedAttention{queries, {cache_id, heads, 1, 1}, add_vector(c.program, random, heads)});
 }
 
-Case fused_rope_case(DType type, const RopeShape& shape) {
-  Random random(shape.pairs);
-  Case c = start_rope_case(FusedRopeQkAppend::kName, type, shape);
-  Program& program = c.program;
+FusedRopeQkAppend append_of(Program& program, Random& random, const RopeShape& shape) {
   FusedRopeQkAppend op{.qkv = program.input(shape.kv_heads * (shape.group + 2) * shape.head_size),
                        .query_heads = shape.kv_heads * shape.group,
                        .rope = add_rope(program, shape),
@@ -185,8 +182,31 @@ Case fused_rope_case(DType type, const RopeShape& shape) {
   if (shape.query_norm) op.query_norm = add_norm(program, random, shape.head_size, shape.paired ? 1 : 0);
   if (shape.key_norm) op.key_norm = add_norm(program, random, shape.head_size, shape.paired ? 1 : 0);
   if (shape.value_norm) op.value_norm = add_norm(program, random, shape.head_size);
-  record(program, op);
+  return op;
+}
+
+Case fused_rope_case(DType type, const RopeShape& shape) {
+  Random random(shape.pairs);
+  Case c = start_rope_case(FusedRopeQkAppend::kName, type, shape);
+  const FusedRopeQkAppend op = append_of(c.program, random, shape);
+  record(c.program, op);
   record_cache_probe(c, random, op.cache, divide_up(shape.head_size, 32 * shape.kv_heads));
+  return c;
+}
+
+/// Has steps of one row alone, which each read what those before them appended.
+Case rope_attention_case(DType type, const RopeShape& shape, int window = 0) {
+  Random random(shape.pairs);
+  Case c = start_rope_case(FusedRopeAttention::kName, type, shape);
+  c.steps.clear();
+  Pool pool(random, shape.context / kPageTokens + 4);
+  pool.extend(c.steps.emplace_back(), 0, shape.context - 2);
+  for (const int sequence : {1, 0, 0, 1, 0, 0}) pool.extend(c.steps.emplace_back(), sequence, 1);
+  const FusedRopeQkAppend append = append_of(c.program, random, shape);
+  const Scoring scoring{append.cache, append.query_heads, 0.6F / std::sqrt(static_cast<float>(shape.head_size)),
+                        window};
+  const WeightId sinks = window > 0 ? add_vector(c.program, random, append.query_heads, 3) : WeightId::none;
+  record(c.program, FusedRopeAttention{append, {.scoring = scoring, .sinks = sinks}});
   return c;
 }
 
@@ -220,6 +240,17 @@ Cases rope_cases(DType type) {
     if (shape.pairs > 0) cases.push_back(rotate_case(type, shape));
   }
   return cases;
+}
+
+Cases rope_attention_cases(DType type) {
+  return {
+      rope_attention_case(type, {.head_size = 64, .kv_heads = 2, .group = 4, .pairs = 32, .context = 128}),
+      rope_attention_case(
+          type, {.head_size = 128, .group = 10, .pairs = 64, .query_norm = true, .key_norm = true, .context = 256}),
+      rope_attention_case(
+          type, {.head_size = 24, .kv_heads = 3, .pairs = 5, .paired = true, .value_norm = true, .context = 384}, 7),
+      rope_attention_case(type, {.head_size = 200, .group = 3, .pairs = 100, .scale = 0.8F, .context = 128}, 50),
+      rope_attention_case(type, {.head_size = 16, .group = 11, .context = 40})};
 }
 
 Cases attention_cases(DType type) {

@@ -158,11 +158,17 @@ struct Softmax {
   }
 };
 
-/// Ports may round the weights to the operand type. Keys that were rotated may have been rounded the other way.
+/// What rotates a case's keys, if anything does.
+const FusedRopeQkAppend* rotation_in(const Program& program) {
+  if (const auto* fused = std::get_if<FusedRopeAttention>(&program.ops().front())) return &fused->append;
+  return std::get_if<FusedRopeQkAppend>(&program.ops().front());
+}
+
+/// Ports may round the weights to the operand type. What was rotated may have been rounded the other way.
 Softmax attend(Reference& reference, ValueId queries, const Scoring& scoring, int r, int head, int begin, int end) {
   const Program& program = reference.program();
   const DType type = program.operand_type();
-  const bool rotated = std::holds_alternative<FusedRopeQkAppend>(program.ops().front());
+  const FusedRopeQkAppend* const rotation = rotation_in(program);
   const auto size = static_cast<size_t>(program[scoring.cache].head_size);
   const size_t offset = head * program[scoring.cache].heads / scoring.query_heads * size;
   const std::span<const double> query = reference.row(queries, r).subspan(head * size, size);
@@ -181,14 +187,18 @@ Softmax attend(Reference& reference, ValueId queries, const Scoring& scoring, in
       score += query[i] * key[i];
       magnitude += std::abs(query[i] * key[i]);
     }
-    const double key_error = rotated ? magnitude * spacing(type, 1) + rotation_error(key) * largest(query) : 0;
-    score_error = std::max(score_error, scoring.scale * (sum_error(size) * magnitude + key_error));
+    double error = sum_error(size) * magnitude;
+    if (rotation != nullptr) {
+      const int rotated = queries == rotation->out ? 2 : 1;
+      error += rotated * (magnitude * spacing(type, 1) + rotation_error(key) * largest(query));
+    }
+    score_error = std::max(score_error, scoring.scale * error);
     score *= scoring.scale;
     softmax.scores.push_back(scoring.soft_cap > 0 ? scoring.soft_cap * std::tanh(score / scoring.soft_cap) : score);
     softmax.values.push_back(std::span(slot.values).subspan(offset, size));
   }
   softmax.weight_error = score_error + kFunctionError * scoring.soft_cap + spacing(type, 1) / 2;
-  if (rotated && given(std::get<FusedRopeQkAppend>(program.ops().front()).value_norm.weight)) {
+  if (rotation != nullptr && given(rotation->value_norm.weight)) {
     softmax.weight_error += spacing(type, 1) / 2;  // and so may values that were normed
   }
   return softmax;
@@ -203,6 +213,10 @@ Errors errors_of(Reference& reference, const PagedAttention& op, ValueId /*out*/
     }
   }
   return errors;
+}
+
+Errors errors_of(Reference& reference, const FusedRopeAttention& op, ValueId out) {
+  return out == op.append.out ? errors_of(reference, op.append, out) : errors_of(reference, op.attention, out);
 }
 
 Errors errors_of(Reference& reference, const AttentionPartial& op, ValueId out) {

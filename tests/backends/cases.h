@@ -35,6 +35,7 @@ Cases quantized_shape_cases(DType type);
 Cases quantized_mixture_cases(DType type);
 Cases bitlinear_cases(DType type);
 Cases rope_cases(DType type);
+Cases rope_attention_cases(DType type);
 Cases attention_cases(DType type);
 Cases attention_part_cases(DType type);
 Cases route_cases(DType type);

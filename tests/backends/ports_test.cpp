@@ -36,6 +36,7 @@ TEST_P(Ports, QuantizedShapes) { check_family(target(), quantized_shape_cases); 
 TEST_P(Ports, QuantizedMixtures) { check_family(target(), quantized_mixture_cases); }
 TEST_P(Ports, BitLinear) { check_family(target(), bitlinear_cases); }
 TEST_P(Ports, Rope) { check_family(target(), rope_cases); }
+TEST_P(Ports, RopeAttention) { check_family(target(), rope_attention_cases); }
 TEST_P(Ports, Attention) { check_family(target(), attention_cases); }
 TEST_P(Ports, AttentionParts) { check_family(target(), attention_part_cases); }
 TEST_P(Ports, Routing) { check_family(target(), route_cases); }
@@ -50,7 +51,8 @@ std::set<const Port*> exercised_ports(const Target& target, DType type) {
   for (const Family family :
        {row_cases, elementwise_cases, norm_cases, linear_shape_cases, linear_fusion_cases, linear_weight_cases,
         quantized_format_cases, quantized_shape_cases, quantized_mixture_cases, bitlinear_cases, rope_cases,
-        attention_cases, attention_part_cases, route_cases, expert_cases, recurrent_cases, sampler_cases}) {
+        rope_attention_cases, attention_cases, attention_part_cases, route_cases, expert_cases, recurrent_cases,
+        sampler_cases}) {
     for (const Case& c : cases_for(target, family, type)) {
       walk_bindings(target, c, [&](const Binding& binding, const std::vector<bool>& /*fresh*/) {
         for (const Batch& step : std::span(c.steps).subspan(c.filling_steps)) {

@@ -88,9 +88,10 @@ void expect_batches_agree(const Target& target, const Transformer& model, int lo
 
 /// Each linear, expert and attention port, and each of their ops, which takes away all its ports.
 std::set<std::string_view> replaceable_names(const BackendTable& table) {
-  std::set<std::string_view> names{FusedLinear::kName, PagedAttention::kName, FusedMoe::kName, SsmUpdate::kName};
+  std::set<std::string_view> names{FusedLinear::kName, PagedAttention::kName, FusedRopeAttention::kName,
+                                   FusedMoe::kName, SsmUpdate::kName};
   for (const Port& port : table.ports) {
-    if (port.op.ends_with(Linear::kName) || port.op.starts_with(PagedAttention::kName)) names.insert(port.name);
+    if (port.op.ends_with(Linear::kName) || port.op.ends_with("attention")) names.insert(port.name);
   }
   return names;
 }

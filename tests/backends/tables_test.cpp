@@ -19,6 +19,9 @@ Program with_fused_ops(DType type, bool hybrid) {
   Random random(1);
   const Norm norm{model.program.add(Weight::from_numbers("norm", std::vector<float>(model.shape.hidden, 1)))};
   record(model.program, FusedAddRmsNorm{model.hidden, model.hidden, norm});
+  record(model.program,
+         FusedRopeQkAppend{.qkv = model.program.input(24), .query_heads = 1, .cache = model.program.add(Cache{1, 8})});
+  record(model.program, PagedAttention{model.program.input(8, type), {model.program.add(Cache{1, 8}), 1, 1}});
   record(model.program, FusedLinear{model.hidden, norm, {add_matrix(model.program, random, 8, model.shape.hidden)}});
   return model.program;
 }
@@ -81,6 +84,19 @@ TEST_P(Ports, RowsNameAnOpAndCanBeToldApart) {
     EXPECT_EQ(std::ranges::count(op_kinds(), port.op, &OpKind::name), 1) << port.op;
     EXPECT_TRUE(seen.emplace(port.op, port.name).second) << port.op << " has two ports called " << port.name;
     EXPECT_TRUE(Disabled(port.name).has(port)) << "LANEFOLD_DISABLE cannot spell " << port.name;
+  }
+}
+
+TEST_P(Ports, DisablingWhatAPortContainsDisablesIt) {
+  const std::span<const Port> ports = target().table->ports;
+  for (const Port& port : ports) {
+    EXPECT_EQ(port.op == FusedRopeAttention::kName,
+              Disabled(FusedRopeQkAppend::kName).has(port) && port.op != FusedRopeQkAppend::kName);
+    for (const std::string_view name : port.contains) {
+      EXPECT_TRUE(std::ranges::any_of(ports, [&](const Port& other) { return other.op == name || other.name == name; }))
+          << name;
+      EXPECT_TRUE(Disabled(name).has(port)) << port.name << " outlives " << name;
+    }
   }
 }
 

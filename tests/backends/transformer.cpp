@@ -49,8 +49,7 @@ class Recorder {
       attend.scoring.soft_cap = 20;
       attend.sinks = add_vector(program_, random_, shape_.query_heads);
     }
-    attend.queries = record(program_, append);
-    return record(program_, FusedLinear{.in = record(program_, attend),
+    return record(program_, FusedLinear{.in = record(program_, FusedRopeAttention{append, attend}),
                                         .projection = projection(shape_.hidden, shape_.query_heads * size, unusual),
                                         .residual = x});
   }

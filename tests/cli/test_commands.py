@@ -271,5 +271,23 @@ def test_kernels_shows_what_a_model_binds_to(bin_dir, device):
     assert sampler["ports"] == ["add_gumbel_noise", "argmax"] and "disabled" in sampler["why"]
 
 
+def test_one_port_serves_rope_and_attention_unless_either_is_disabled(bin_dir, device):
+    if device == "cpu":
+        pytest.skip("the CPU has no such port")
+
+    def ports(disabled):
+        routes = Program(bin_dir, device).json("kernels", *TINY_SHAPE, "-c", 128, LANEFOLD_DISABLE=disabled)["bindings"]
+        one_row = {route["op"]: route["ports"] for route in routes if route["rows"][0] == 1}
+        return one_row["fused_rope_qk_append"] + one_row["paged_attention"]
+
+    assert ports("") == ["rope_attention_decode"] * 2
+    assert ports("paged_attention") == [
+        "fused_rope_qk_append",
+        "paged_attention_decode_v2_partial",
+        "paged_attention_merge_states",
+    ]
+    assert ports("fused_rope_qk_append")[-2:] == ["kv_append", "paged_attention_decode"]
+
+
 def test_notes_are_printed(lanefold, model):
     assert "note: LANEFOLD_DISABLE names typo" in lanefold("generate", model, "-p", "hi", LANEFOLD_DISABLE="typo")[1]

@@ -18,6 +18,13 @@ std::vector<std::string_view> trunk_of(const Program& program) {
   return names;
 }
 
+/// The head's first `count` ops.
+std::vector<std::string_view> start_of_head(const Program& program, size_t count) {
+  std::vector<std::string_view> names;
+  for (const Op& op : program.ops(Section::head).first(count)) names.push_back(kind_of(op).name);
+  return names;
+}
+
 /// A llama of one layer, to be spoilt.
 class TinyLlama : public testing::Test {
  protected:
@@ -65,13 +72,14 @@ TEST_F(TinyLlama, TellsItsFactsAndKeepsToItsContext) {
   EXPECT_TRUE(refused(model.record(0), ErrorKind::context_length, "choose from 1 to 64"));
 }
 
-TEST_F(TinyLlama, ALayerIsSixOpsAndTheHeadIsTheEmbedding) {
+TEST_F(TinyLlama, ALayerIsFiveOpsAndTheHeadIsTheEmbedding) {
   const Program recorded = program();
   EXPECT_EQ(trunk_of(recorded),
-            (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_qk_append", "paged_attention",
-                                           "fused_linear", "fused_linear", "fused_linear"}));
+            (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_attention", "fused_linear"}));
+  EXPECT_EQ(start_of_head(recorded, 3), (std::vector<std::string_view>{"select_rows", "fused_linear", "fused_linear"}))
+      << "only the outputs pass through the last MLP";
   EXPECT_EQ(std::get<Embed>(recorded.ops()[0]).table,
-            std::get<FusedLinear>(recorded.ops(Section::head)[1]).projection.weight);
+            std::get<FusedLinear>(recorded.ops(Section::head)[3]).projection.weight);
 }
 
 TEST_F(TinyLlama, OperandsAreBf16OnlyForBf16Weights) {
@@ -214,7 +222,7 @@ TEST_F(TinyLlama, LongropeSaysWhichFactorsItUses) {
 TEST_F(TinyLlama, OtherSpellingsOfARopeGiveTheSameFrequencies) {
   const auto frequencies = [&](const std::string& changes) {
     const Program recorded = must(must(open(changes)).record(8)).program;
-    return recorded[std::get<FusedRopeQkAppend>(recorded.ops()[2]).rope.frequencies].read_all();
+    return recorded[std::get<FusedRopeAttention>(recorded.ops()[2]).append.rope.frequencies].read_all();
   };
   for (const std::string name : {"longrope", "su", "yarn"}) {
     EXPECT_EQ(frequencies(R"(, "rope_parameters": {"rope_theta": 16},
@@ -260,12 +268,11 @@ TEST(Shapes, HaveThePublishedNumberOfParameters) {
 
 TEST(Shapes, ExpertsAreThreeOpsAndEachHasItsOwnSeed) {
   const Program program = must(must(Model::from_shape("qwen3-30b-a3b", "Q4_K", 1)).record(8)).program;
-  ASSERT_EQ(trunk_of(program),
-            (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_qk_append", "paged_attention",
-                                           "fused_linear", "fused_linear", "route", "fused_moe"}));
-  EXPECT_FALSE(program[std::get<FusedLinear>(program.ops()[5]).projection.weight].quantized());
+  ASSERT_EQ(start_of_head(program, 4),
+            (std::vector<std::string_view>{"select_rows", "fused_linear", "route", "fused_moe"}));
+  EXPECT_FALSE(program[std::get<FusedLinear>(program.ops(Section::head)[1]).projection.weight].quantized());
   std::set<uint32_t> seeds;
-  for (const WeightId id : std::get<FusedMoe>(program.ops()[7]).operands().matrices) {
+  for (const WeightId id : std::get<FusedMoe>(program.ops(Section::head)[3]).operands().matrices) {
     EXPECT_TRUE(program[id].quantized());
     for (int expert = 0; expert < program[id].experts(); ++expert)
       seeds.insert(program[id].expert(expert).parts[0].seed);

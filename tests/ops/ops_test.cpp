@@ -75,9 +75,13 @@ std::set<std::string_view> expect_equal_expansions(bool hybrid) {
   std::set<std::string_view> names;
   for (const OpKind& kind : op_kinds()) {
     if (!kind.fused) continue;
-    const Program program = expanded(model.program, kind.name, {313, 400});
+    // The halves of that op appear only once it is expanded.
+    const Program before = kind.name == FusedRopeAttention::kName
+                               ? model.program
+                               : expanded(model.program, FusedRopeAttention::kName, {313, 400});
+    const Program program = expanded(before, kind.name, {313, 400});
     must(program.status());
-    if (program.ops().size() == model.program.ops().size()) continue;
+    if (program.ops().size() == before.ops().size()) continue;
     names.insert(kind.name);
     Reference parts(program, Reference::Rounding::none);
     parts.run(batch);

@@ -45,6 +45,7 @@ void GpuBackend::enqueue(const Step& step, const StagedBatch& staged, bool padde
     if (padded) call.rows = call.bucket.rows;
     for (size_t i = 0; i < pass->stages.size(); ++i) {
       call.earlier = pass->stages.first(i);
+      call.later = pass->stages.subspan(i + 1);
       pass->stages[i].port->launch(pass->stages[i].op, call);
       if (ticks != nullptr) stamp_(*stream_, ticks++);
     }

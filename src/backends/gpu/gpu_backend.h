@@ -17,6 +17,7 @@ struct GpuCall : Call {
   Stream* stream = nullptr;
   int* counters = nullptr;         // one for each output, zero on entry and left zero
   std::span<const Stage> earlier;  // in this pass
+  std::span<const Stage> later;
 
   /// For a launch with blocks for each sequence. In a graph there may be one to a row, and the rest are empty.
   int sequences() const { return bucket.rows <= kGraphRows ? rows : batch.sequence_count; }

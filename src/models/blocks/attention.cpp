@@ -10,6 +10,10 @@ BlockOutput attention_with(const BlockInput& x, const Scope& weights, const Atte
   return attend(weights.recorder(), x, qkv, {output, sub_norm}, config, norms);
 }
 
+Scoring scoring_of(CacheId cache, const AttentionConfig& config) {
+  return {cache, config.query_heads, config.scale, config.window};
+}
+
 }  // namespace
 
 int split_into_heads(const Config& config, std::string_view heads_key, int width, int heads) {
@@ -35,8 +39,8 @@ BlockOutput sub_norm_attention(const BlockInput& x, const Scope& weights, const 
 
 BlockOutput attend(Recorder& recorder, const BlockInput& x, Projection qkv, const LastLinear& last,
                    const AttentionConfig& config, const HeadNorms& norms) {
-  const Queries queries = append_keys(recorder, x, qkv, config, norms);
-  return {read_cache(recorder.program(), queries, config, input_type(recorder, last)), last};
+  const FusedRopeQkAppend append = append_keys(recorder, x, qkv, config, norms);
+  return {read_cache(recorder.program(), append, config, input_type(recorder, last)), last};
 }
 
 Projection load_qkv(const Scope& weights, int inputs, const AttentionConfig& config, std::string_view values) {
@@ -58,25 +62,29 @@ LastLinear load_attention_output(const Scope& weights, int outputs, const Attent
   return {load_projection(weights / "o_proj", outputs, config.query_width(), config.output_bias)};
 }
 
-Queries append_keys(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
-                    const HeadNorms& norms) {
+FusedRopeQkAppend append_keys(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
+                              const HeadNorms& norms) {
   const CacheId cache = recorder.program().add(Cache{config.kv_heads, config.head_size, config.window});
   const Rope rope = load_rope(recorder, config.rope);
-  const FusedRopeQkAppend op{.qkv = recorder.linear({x.value, x.norm, qkv}),
-                             .query_heads = config.query_heads,
-                             .query_norm = norms.query,
-                             .key_norm = norms.key,
-                             .rope = rope,
-                             .cache = cache,
-                             .value_norm = norms.value};
-  return {record(recorder.program(), op), cache};
+  return {.qkv = recorder.linear({x.value, x.norm, qkv}),
+          .query_heads = config.query_heads,
+          .query_norm = norms.query,
+          .key_norm = norms.key,
+          .rope = rope,
+          .cache = cache,
+          .value_norm = norms.value};
 }
 
-ValueId read_cache(Program& program, const Queries& queries, const AttentionConfig& config, DType type,
+ValueId read_cache(Program& program, const FusedRopeQkAppend& append, const AttentionConfig& config, DType type,
                    WeightId sinks) {
-  const Scoring scoring{queries.cache, config.query_heads, config.scale, config.window};
   const ValueId out = program.output(ValueId::none, config.query_width(), type);
-  return record(program, PagedAttention{queries.value, scoring, sinks, out});
+  return record(program,
+                FusedRopeAttention{append, {.scoring = scoring_of(append.cache, config), .sinks = sinks, .out = out}});
+}
+
+ValueId read_cache(Program& program, ValueId queries, CacheId cache, const AttentionConfig& config, DType type) {
+  const ValueId out = program.output(ValueId::none, config.query_width(), type);
+  return record(program, PagedAttention{.queries = queries, .scoring = scoring_of(cache, config), .out = out});
 }
 
 }  // namespace lanefold

@@ -60,15 +60,12 @@ HeadNorms load_head_norms(const Scope& weights, const AttentionConfig& config, c
 /// o_proj.
 LastLinear load_attention_output(const Scope& weights, int outputs, const AttentionConfig& config);
 
-/// Queries that are ready to be scored, and the cache that they are for.
-struct Queries {
-  ValueId value;
-  CacheId cache;
-};
-/// Declares a cache, and appends to it.
-Queries append_keys(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
-                    const HeadNorms& norms = {});
-ValueId read_cache(Program& program, const Queries& queries, const AttentionConfig& config, DType type,
+/// Declares a cache, and projects what is to join it. read_cache records the rest.
+FusedRopeQkAppend append_keys(Recorder& recorder, const BlockInput& x, Projection qkv, const AttentionConfig& config,
+                              const HeadNorms& norms = {});
+ValueId read_cache(Program& program, const FusedRopeQkAppend& append, const AttentionConfig& config, DType type,
                    WeightId sinks = WeightId::none);
+/// For queries that are ready to be scored, in a layer that reads another's cache.
+ValueId read_cache(Program& program, ValueId queries, CacheId cache, const AttentionConfig& config, DType type);
 
 }  // namespace lanefold

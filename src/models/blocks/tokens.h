@@ -28,7 +28,8 @@ Stream embed(Recorder& recorder, const TokenTables& tables, float scale = 1);
 /// A table with a row for each position. The family must give `positions` as its context.
 Stream embed_positions(const Scope& weights, int positions, int width);
 
-/// Only the rows that need logits.
+/// Only the rows that need logits. It may come as soon as no later block mixes rows, which spares a prompt the last
+/// MLP.
 Stream output_rows(const Stream& x);
 
 /// Ends the program with the logits and the sampler. A `soft_cap` of 0 is none.

@@ -16,9 +16,10 @@ int record_bitnet(const Config& file, const Scope& weights) {
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += sub_norm_attention(rms_norm(x, layer / "input_layernorm", norm), layer / "self_attn", heads, norm);
+    if (layer.index() == config.layers - 1) x = output_rows(x);
     x += sub_norm_mlp(rms_norm(x, layer / "post_attention_layernorm", norm), layer / "mlp", config.mlp, norm);
   }
-  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", norm), tables);
+  predict(weights.recorder(), rms_norm(x, weights / "model.norm", norm), tables);
   return config.max_context;
 }
 

@@ -84,15 +84,17 @@ class SharingAttention {
     if (shares(weights.index()) && !given(cache)) {
       config_.refuse("num_kv_shared_layers", formatted("which leaves layer {} no cache of its kind", weights.index()));
     }
-    const Queries queries = shares(weights.index()) && given(cache) ? Queries{only_queries(x, weights, heads), cache}
-                                                                    : append_own_keys(x, weights, heads);
-    cache = queries.cache;
     const LastLinear last = load_attention_output(weights, x.width, heads);
-    return {read_cache(weights.program(), queries, heads, input_type(weights.recorder(), last)), last};
+    const DType type = input_type(weights.recorder(), last);
+    if (shares(weights.index()) && given(cache))
+      return {read_cache(weights.program(), only_queries(x, weights, heads), cache, heads, type), last};
+    const FusedRopeQkAppend append = append_own_keys(x, weights, heads);
+    cache = append.cache;
+    return {read_cache(weights.program(), append, heads, type), last};
   }
 
  private:
-  Queries append_own_keys(const BlockInput& x, const Scope& weights, const AttentionConfig& heads) const {
+  FusedRopeQkAppend append_own_keys(const BlockInput& x, const Scope& weights, const AttentionConfig& heads) const {
     HeadNorms norms = load_head_norms(weights, heads, decoder_.norm);
     norms.value = {weights.recorder().constant("ones", std::vector<float>(heads.head_size, 1)), decoder_.norm.epsilon};
     const bool keys_are_values = heads.window == 0 && config_.flag("attention_k_eq_v");

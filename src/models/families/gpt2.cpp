@@ -74,9 +74,10 @@ int record_gpt2(const Config& file, const Scope& weights) {
     AttentionConfig heads = config.attention;
     if (config.scale_by_layer) heads.scale /= static_cast<float>(layer.index() + 1);
     x += conv1d_attention(layer_norm(x, layer / "ln_1", config.epsilon), layer / "attn", heads);
+    if (layer.index() == config.layers - 1) x = output_rows(x);
     x += conv1d_mlp(layer_norm(x, layer / "ln_2", config.epsilon), layer / "mlp", config.mlp);
   }
-  predict(weights.recorder(), layer_norm(output_rows(x), model / "ln_f", config.epsilon), tables);
+  predict(weights.recorder(), layer_norm(x, model / "ln_f", config.epsilon), tables);
   return config.positions;
 }
 

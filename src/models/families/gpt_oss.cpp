@@ -14,10 +14,10 @@ constexpr std::string_view kGptOssDefaults = R"({
 
 BlockOutput attention_with_sinks(const BlockInput& x, const Scope& weights, const AttentionConfig& config) {
   Recorder& recorder = weights.recorder();
-  const Queries queries = append_keys(recorder, x, load_qkv(weights, x.width, config), config);
+  const FusedRopeQkAppend append = append_keys(recorder, x, load_qkv(weights, x.width, config), config);
   const LastLinear last = load_attention_output(weights, x.width, config);
   const WeightId sinks = weights.add(weights.vector("sinks", {config.query_heads}));
-  return {read_cache(weights.program(), queries, config, input_type(recorder, last), sinks), last};
+  return {read_cache(weights.program(), append, config, input_type(recorder, last), sinks), last};
 }
 
 }  // namespace
@@ -36,10 +36,11 @@ int record_gpt_oss(const Config& file, const Scope& weights) {
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += attention_with_sinks(rms_norm(x, layer / "input_layernorm", config.norm), layer / "self_attn", heads);
+    if (layer.index() == config.layers - 1) x = output_rows(x);
     const BlockInput before_mlp = rms_norm(x, layer / "post_attention_layernorm", config.norm);
     x += gated_experts(before_mlp, route(before_mlp, layer / "mlp.router", experts), layer / "mlp.experts", experts);
   }
-  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
+  predict(weights.recorder(), rms_norm(x, weights / "model.norm", config.norm), tables);
   return config.max_context;
 }
 

@@ -10,9 +10,10 @@ int record_llama_layout(const DecoderConfig& config, const Scope& weights) {
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += attention(rms_norm(x, layer / "input_layernorm", config.norm), layer / "self_attn", heads);
+    if (layer.index() == config.layers - 1) x = output_rows(x);
     x += gated_mlp(rms_norm(x, layer / "post_attention_layernorm", config.norm), layer / "mlp", config.mlp);
   }
-  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", config.norm), tables);
+  predict(weights.recorder(), rms_norm(x, weights / "model.norm", config.norm), tables);
   return config.max_context;
 }
 

@@ -33,8 +33,8 @@ BlockOutput gated_attention(const BlockInput& x, const Scope& weights, const Att
   if (config.qkv_bias)
     std::tie(qkv.bias, gate.bias) = load([](const Scope& linear, int rows) { return linear.bias(rows); });
 
-  const Queries queries = append_keys(recorder, x, qkv, config, load_head_norms(weights, config, norm));
-  const ValueId attended = read_cache(weights.program(), queries, config, DType::f32);
+  const FusedRopeQkAppend append = append_keys(recorder, x, qkv, config, load_head_norms(weights, config, norm));
+  const ValueId attended = read_cache(weights.program(), append, config, DType::f32);
   const Activate gated{recorder.linear({x.value, x.norm, gate}), Activation::sigmoid, attended};
   const LastLinear last = load_attention_output(weights, x.width, config);
   return {record(weights.program(), gated, input_type(recorder, last)), last};

@@ -24,6 +24,7 @@ int record_qwen3_moe(const Config& file, const Scope& weights) {
   for (const Scope& layer : weights.list("model.layers", config.layers)) {
     const AttentionConfig& heads = config.attention[layer.index()];
     x += qk_norm_attention(rms_norm(x, layer / "input_layernorm", norm), layer / "self_attn", heads, norm);
+    if (layer.index() == config.layers - 1) x = output_rows(x);
     const BlockInput before_mlp = rms_norm(x, layer / "post_attention_layernorm", norm);
     if ((layer.index() + 1) % period == 0 && std::ranges::count(dense_layers, layer.index()) == 0) {
       x += sparse_mlp(before_mlp, layer / "mlp", experts);
@@ -31,7 +32,7 @@ int record_qwen3_moe(const Config& file, const Scope& weights) {
       x += gated_mlp(before_mlp, layer / "mlp", config.mlp);
     }
   }
-  predict(weights.recorder(), rms_norm(output_rows(x), weights / "model.norm", norm), tables);
+  predict(weights.recorder(), rms_norm(x, weights / "model.norm", norm), tables);
   return config.max_context;
 }
 

@@ -2,78 +2,14 @@
 
 // The attention of one block's queries over spans of keys, which every attention kernel is built on.
 //
-// The query heads that share a KV head are stacked, token after token, so that one read of a key serves them all and a
-// decoding row still fills part of a matrix tile. Keys and values pass through a ring in panes of one span by 64
-// columns. Cutting the values by columns means that a pane completes its part of the span's state, which can be handed
-// on at once and needs no second set of sums.
-//
-// A team of waves takes 16 queries. For a prompt each wave is a team. For a few rows the whole block is: its members
-// score a quarter of the keys each, pool their weights, and weigh a quarter of the columns each. The sums' order is the
-// same.
+// Keys and values pass through a ring in panes of one span by 64 columns. Cutting the values by columns means that a
+// pane completes its part of the span's state, which can be handed on at once and needs no second set of sums.
 
-#include <cfloat>
-
-#include "backends/gpu/kernels/paged_cache.h"
+#include "backends/gpu/kernels/span_softmax.h"
 
 namespace lanefold::gpu::attention {
 
-constexpr int kWaves = 4;
-constexpr int kThreads = kWaves * kWaveLanes;
-constexpr int kTeamQueries = 16;
-constexpr int kPaneColumns = 64;
-constexpr int kLaneRows = FragmentLayout::kLaneRows;
-constexpr int kLaneNumbers = FragmentLayout::kLaneNumbers;
-
-struct ScoringArguments {
-  BatchView batch;
-  const uint16_t* queries;
-  PagedCache cache;
-  int group;  // query heads to a KV head
-  float scale;
-  int window;  // larger than any position if there is none
-  float soft_cap;
-  int rows;  // of the step, so no key further back than this is written in it
-};
-
-/// Consecutive stacked queries of one sequence and one KV head.
-struct QueryTile {
-  int first_row;  // of the batch; its first head is stacked query 0
-  Row row;        // that row
-  int kv_head;
-  int first;
-  int count;
-
-  DEVICE int position(const ScoringArguments& a, int query) const { return row.position + (first + query) / a.group; }
-  DEVICE int head(const ScoringArguments& a, int query) const { return kv_head * a.group + (first + query) % a.group; }
-  /// Counts heads from the start of the batch.
-  DEVICE size_t index(const ScoringArguments& a, int query) const {
-    return static_cast<size_t>(first_row + (first + query) / a.group) * a.group * a.cache.heads + head(a, query);
-  }
-
-  /// The positions that any of the queries sees.
-  DEVICE int first_key(const ScoringArguments& a) const { return std::max(position(a, 0) + 1 - a.window, 0); }
-  DEVICE int last_key(const ScoringArguments& a) const { return position(a, count - 1); }
-};
-
-/// How a block's waves share the work, kMembers to a team.
-template <int kMembers>
-struct Teams {
-  static constexpr int kQueries = kWaves / kMembers * kTeamQueries;  // of the block
-  static constexpr int kKeyTiles = kSpanTokens / 16 / kMembers;      // of a span, that one wave scores
-  static constexpr int kPaneTiles = kPaneColumns / 16 / kMembers;    // of a pane, that one wave weighs
-
-  DEVICE static int member() { return wave_index() % kMembers; }
-  DEVICE static int first_query() { return wave_index() / kMembers * kTeamQueries; }
-  /// Which of the block's queries this lane's r-th row is.
-  DEVICE static int query(int r) { return first_query() + FragmentLayout::row(lane_index(), r); }
-  /// The first column of this wave's c-th tile of a state.
-  DEVICE static int column(int c) {
-    return c / kPaneTiles * kPaneColumns + (member() * kPaneTiles + c % kPaneTiles) * 16;
-  }
-};
-
 using Pane = SharedTile<kSpanTokens>;
-constexpr int kSpanTiles = kSpanTokens / 16;
 
 /// The two products, by each wave for itself.
 struct WaveMultiplier {
@@ -111,20 +47,9 @@ struct WaveMultiplier {
 /// kPanes panes make a head, padded with zeros. Of the values, a run takes kValuePanes.
 template <DType kType, int kPanes, int kMembers, int kValuePanes = kPanes, class Multiplier = WaveMultiplier>
 class Attender {
-  /// What the members of a team tell each other, lane by lane. Its size is the same for all of a platform's targets,
-  /// since the host must know it.
-  struct Pool {
-    static constexpr int kMostLanes = 64;
-    alignas(16) std::byte weight_bytes[kSpanTiles][sizeof(uint16_t) * kTileNumbers];
-    float tops[kLaneRows][kMembers][kMostLanes];
-    float totals[kLaneRows][kMembers][kMostLanes];
-
-    DEVICE Left& weights(int tile) { return reinterpret_cast<Left*>(weight_bytes[tile])[lane_index() % kHolders]; }
-  };
-  struct NoPool {};
-
  public:
   using Team = Teams<kMembers>;
+  using Softmax = SpanSoftmax<kType, kMembers>;
   static constexpr int kColumnTiles = kValuePanes * Team::kPaneTiles;
 
   using Queries = SharedTile<Team::kQueries>;
@@ -133,7 +58,7 @@ class Attender {
   struct Shared {
     Queries queries[kPanes];
     Pane ring[kStages];
-    [[no_unique_address]] std::conditional_t<(kMembers > 1), Pool, NoPool> pool;
+    [[no_unique_address]] typename Softmax::Pool pool;
   };
 
   /// Takes the spans `first_span`, `first_span + stride`, ... up to the tile's last key. It may precede await_inputs().
@@ -153,35 +78,47 @@ class Attender {
     if constexpr (kEarlyPanes > 0) fetch_early_panes(false);
   }
 
-  /// For each span in turn, calls `consumer.begin(span, log_sums)` with this lane's rows, and then
-  /// `consumer.take(c, state)` with each of this wave's tiles of the normalised state.
-  template <class Consumer>
-  DEVICE void run(Consumer& consumer) {
+  /// Calls await_inputs(), and then brings in what depends on the step.
+  DEVICE void await_step() {
+    if constexpr (kTakesFresh) {
+      if (a_.fresh.qkv != nullptr) return append_own_heads();
+    }
+    await_inputs();
+    fetch_step();
+  }
+
+  DEVICE void fetch_step() {
     fetch_queries();
     if constexpr (kEarlyPanes > 0) fetch_early_panes(true);
+  }
+
+  /// After either of those. For each span in turn, calls `consumer.begin(span, log_sums)` with this lane's rows, and
+  /// then `consumer.take(c, state)` with each of this wave's tiles of the normalised state.
+  template <class Consumer>
+  DEVICE void run(Consumer& consumer) {
     UNROLL
-    for (; fetched_ < kEarlyPanes; ++fetched_) commit_copies();
-    UNROLL
-    for (int i = kEarlyPanes; i < kStages - 1; ++i) fetch_next_pane();
+    for (int i = 0; i < kStages - 1; ++i) fetch_next_pane();
     const bool has_queries = kMembers > 1 || Multiplier::kRunsApart || Team::first_query() < tile_.count;
     for (int span = first_span_; span * kSpanTokens <= last_key_; span += stride_) {
-      Scores scores;
+      typename Softmax::Scores scores;
       UNROLL
       for (int pane = 0; pane < kPanes; ++pane) {
         const Pane& keys = next_pane();
         if (has_queries) {
-          Multiplier::template score<kType>(scores, shared().queries[pane], Team::first_query(), keys, first_own_key());
+          Multiplier::template score<kType>(scores, shared().queries[pane], Team::first_query(), keys,
+                                            Team::first_key());
         }
         await_product(scores);
       }
       Softmax softmax{};  // if it were left unset, the last span's would be kept in registers until here
-      if (has_queries) exponentiate(scores, span * kSpanTokens + first_own_key(), softmax);
+      if (has_queries)
+        softmax.exponentiate(a_, positions_, scores, span * kSpanTokens + Team::first_key(), shared().pool);
       UNROLL
       for (int pane = 0; pane < kValuePanes; ++pane) {
         const Pane& values = next_pane();
         if (!has_queries) continue;
         if (pane == 0) {
-          complete(softmax);
+          softmax.complete(shared().pool);
           consumer.begin(span, softmax.log_sums);
         }
         weigh(softmax, values, pane, consumer);
@@ -193,20 +130,11 @@ class Attender {
   static constexpr int kPassRows = kThreads / Pane::kChunks;  // that the block copies at once
   static constexpr int kPasses = kSpanTokens / kPassRows;
   /// For a few rows, the first span's older keys and values come before await_inputs().
-  static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages - 1, kPanes + kValuePanes) : 0;
+  static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages, kPanes + kValuePanes) : 0;
+  static constexpr bool kTakesFresh = kMembers > 1 && kPanes* kPaneColumns <= kUsualHeadSize;
   static constexpr uint32_t kUnseen = UINT32_MAX;
-  using Scores = Sums[Team::kKeyTiles];
-
-  struct Softmax {
-    Left weights[kSpanTiles];  // exp(score - top)
-    float tops[kLaneRows];
-    float totals[kLaneRows][kWaves] = {};  // of this lane's weights in each quarter of the span
-    float normalisers[kLaneRows];
-    float log_sums[kLaneRows];
-  };
 
   DEVICE static Shared& shared() { return shared_memory<Shared>(); }
-  DEVICE static int first_own_key() { return Team::member() * Team::kKeyTiles * 16; }
   DEVICE static int copied_row(int pass) { return pass * kPassRows + thread_index() / Pane::kChunks; }
   DEVICE static int copied_column() { return thread_index() % Pane::kChunks * 8; }
 
@@ -220,6 +148,30 @@ class Attender {
         copy_async(shared().queries[pane].at(query, copied_column()), head + (present ? column : 0), present);
       }
     }
+  }
+
+  /// Puts the queries straight into shared memory. The block that has the newest key makes it and its value too, and
+  /// puts them into such panes as came early. A wave takes one of the two, or else every fourth query.
+  DEVICE void append_own_heads() const {
+    using Heads = FreshHeads<kPanes * kPaneColumns, kMostFreshHeads / kWaves>;
+    const bool appends = (last_key_ / kSpanTokens - first_span_) % stride_ == 0;
+    const auto item_of = [](int i) { return i * kWaves + wave_index() - 2; };  // -2 is the key, and -1 the value
+    const Heads heads(a_.fresh, a_.cache, 0, tile_.row, [&](int i) {
+      const int item = item_of(i);
+      if (lane_index() >= kGroupLanes || item >= a_.group || (item < 0 && !appends)) return int{Heads::kNoHead};
+      return item >= 0 ? tile_.kv_head * a_.group + item
+                       : a_.fresh.query_heads + (item + 2) * a_.cache.heads + tile_.kv_head;
+    });
+    await_inputs();
+    heads.deliver(kType, [&](int i, int column, uint16_t bits) {
+      const int turn = (item_of(i) + 2) * kPanes + column / kPaneColumns;
+      if (item_of(i) >= 0) {
+        *shared().queries[column / kPaneColumns].at(item_of(i), column % kPaneColumns) = bits;
+      } else if (kEarlyPanes > 0 && turn < kEarlyPanes && last_key_ / kSpanTokens == first_span_) {
+        *shared().ring[turn].at(last_key_ % kSpanTokens, column % kPaneColumns) = bits;
+      }
+    });
+    sync_block();
   }
 
   /// Looks up the keys that this thread copies of the span from `first`.
@@ -269,7 +221,7 @@ class Attender {
 
   DEVICE void fetch_next_pane() {
     const int first = (first_span_ + fetched_ / (kPanes + kValuePanes) * stride_) * kSpanTokens;
-    if (first <= last_key_) {
+    if (fetched_ >= kEarlyPanes && first <= last_key_) {
       const int turn = fetched_ % (kPanes + kValuePanes);
       if (fetched_ > 0 && turn == 0) find_keys(first);
       const int first_row = pinned(copied_row(0));
@@ -298,94 +250,6 @@ class Attender {
     if constexpr (Multiplier::kRunsApart) {
       fetch_next_pane();
       Multiplier::await(sums);
-    }
-  }
-
-  /// Calls `visit(score, lane's row, key tile, key)`, counting from this wave's first key.
-  template <class Visit>
-  DEVICE static void for_each_score(Scores& scores, Visit visit) {
-    UNROLL
-    for (int t = 0; t < Team::kKeyTiles; ++t) {
-      UNROLL
-      for (int i = 0; i < kLaneNumbers; ++i) {
-        visit(scores[t].at[i], FragmentLayout::lane_row(i), t, t * 16 + sum_column(i));
-      }
-    }
-  }
-
-  /// Scales, caps and masks. Scores come out in units of ln 2, which is what the device exponentiates.
-  DEVICE void shape_scores(Scores& scores, int first_key) const {
-    if (a_.soft_cap > 0) {
-      const float inner = 2 * a_.scale / a_.soft_cap;
-      for_each_score(scores, [&](float& score, int, int, int) {
-        score = a_.soft_cap * kLog2E * (1 - fast_divide(2, 1 + fast_exp(score * inner)));  // the last factor is tanh
-      });
-    } else {
-      for_each_score(scores, [&](float& score, int, int, int) { score *= a_.scale * kLog2E; });
-    }
-    if (first_key + Team::kKeyTiles * 16 - 1 > positions_[0] || first_key <= positions_[kLaneRows - 1] - a_.window) {
-      for_each_score(scores, [&](float& score, int r, int, int key) {
-        if (static_cast<unsigned>(positions_[r] - first_key - key) >= static_cast<unsigned>(a_.window))
-          score = -kInfinity;
-      });
-    }
-  }
-
-  /// Gives the tops, and this wave's weights and totals.
-  DEVICE void exponentiate(Scores& scores, int first_key, Softmax& softmax) const {
-    shape_scores(scores, first_key);
-    auto& tops = softmax.tops;
-    UNROLL
-    for (float& top : tops) top = -FLT_MAX;  // finite, so that a row with no key gets weights of 0 and not NaN
-    for_each_score(scores, [&](float score, int r, int, int) { tops[r] = fmaxf(tops[r], score); });
-    UNROLL
-    for (float& top : tops) top = across_row(top, Max());
-    if constexpr (kMembers > 1) pool_tops(tops);
-    for_each_score(scores, [&](float& score, int r, int t, int) {
-      softmax.totals[r][t * kWaves / kSpanTiles] += score = fast_exp2(score - tops[r]);
-    });
-    UNROLL
-    for (int t = 0; t < Team::kKeyTiles; ++t) softmax.weights[t] = to_left<kType>(scores[t]);
-    if constexpr (kMembers > 1) {
-      Pool& pool = shared().pool;
-      UNROLL
-      for (int t = 0; t < Team::kKeyTiles; ++t) {
-        if (lane_index() < kHolders) pool.weights(first_own_key() / 16 + t) = softmax.weights[t];
-      }
-      UNROLL
-      for (int r = 0; r < kLaneRows; ++r) pool.totals[r][Team::member()][lane_index()] = softmax.totals[r][0];
-    }
-  }
-
-  DEVICE static void pool_tops(float (&tops)[kLaneRows]) {
-    auto& pooled = shared().pool.tops;
-    UNROLL
-    for (int r = 0; r < kLaneRows; ++r) pooled[r][Team::member()][lane_index()] = tops[r];
-    sync_block();
-    UNROLL
-    for (int r = 0; r < kLaneRows; ++r) {
-      UNROLL
-      for (const auto& members : pooled[r]) tops[r] = fmaxf(tops[r], members[lane_index()]);
-    }
-  }
-
-  /// A barrier lies between exponentiate() and this.
-  DEVICE static void complete(Softmax& softmax) {
-    UNROLL
-    for (int r = 0; r < kLaneRows; ++r) {
-      auto& quarters = softmax.totals[r];
-      if constexpr (kMembers > 1) {
-        UNROLL
-        for (int member = 0; member < kMembers; ++member)
-          quarters[member] = shared().pool.totals[r][member][lane_index()];
-      }
-      const float total = across_row((quarters[0] + quarters[1]) + (quarters[2] + quarters[3]), Sum());
-      softmax.normalisers[r] = total == 0 ? 0 : fast_divide(1, total);
-      softmax.log_sums[r] = (softmax.tops[r] + fast_log2(total)) * (1 / kLog2E);
-    }
-    if constexpr (kMembers > 1) {
-      UNROLL
-      for (int t = 0; t < kSpanTiles; ++t) softmax.weights[t] = shared().pool.weights(t);
     }
   }
 

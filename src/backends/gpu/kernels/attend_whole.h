@@ -126,7 +126,12 @@ DEVICE void attend_whole(const WholeArguments& whole) {
   for (int pane = 0; pane < kPanes; pane += kValuePanes) {
     Folder<typename Block::Team, Block::kColumnTiles> folder(a, tile, whole.sinks);
     Block block(a, tile, tile.first_key(a) / kSpanTokens, 1, pane);
-    pane == 0 ? await_inputs() : sync_block();
+    if (pane == 0) {
+      block.await_step();
+    } else {
+      sync_block();
+      block.fetch_step();
+    }
     block.run(folder);
     folder.store(a, tile, pane * kPaneColumns, whole.out);
   }

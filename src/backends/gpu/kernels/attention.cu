@@ -1,6 +1,7 @@
 // The attention kernels. They differ in which queries and spans a block takes, and in what it does with the states.
 
 #include "backends/gpu/kernels/attend_whole.h"
+#include "backends/gpu/kernels/merge.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -17,11 +18,8 @@ KERNEL(kThreads) attend_decode(WholeArguments whole) {
   attend_whole<kType, kPanes, kWaves>(whole);
 }
 
-struct PartialArguments {
+struct PartialArguments : SpanStates {
   ScoringArguments scoring;
-  int spans;
-  float* states;
-  float* log_sums;
 };
 
 /// Writes each span's state out.
@@ -67,13 +65,14 @@ KERNEL(kThreads) attend_partial(PartialArguments partial) {
   const int first_span = tile.first_key(a) / kSpanTokens;
   const int last_span = tile.last_key(a) / kSpanTokens;
   Attender<kType, kPanes, kWaves> block(a, tile, first_span + split, splits);
-  await_inputs();
+  const bool has_spans = first_span + split <= last_span;
+  has_spans ? block.await_step() : await_inputs();
   for (int i = split * kThreads + thread_index(); i < tile.count * partial.spans; i += splits * kThreads) {
     const int span = i % partial.spans;
     if (span < first_span || span > last_span)
       partial.log_sums[tile.index(a, i / partial.spans) * partial.spans + span] = -kInfinity;
   }
-  if (first_span + split > last_span) return;
+  if (!has_spans) return;
   Spiller spiller(partial, tile);
   block.run(spiller);
 }
@@ -92,16 +91,17 @@ bool prefills(const Site& site, const Scoring& scoring) {
 }
 
 /// Calls Launcher::launch_as<operand type, panes to a head>.
-template <class Launcher, class OpType>
-void dispatch(const OpType& op, const GpuCall& call) {
-  const int size = (*call.program)[op.scoring.cache].head_size;
+template <class Launcher>
+void dispatch(const auto& arguments, const GpuCall& call) {
+  const int size = arguments.scoring.cache.head_size;
   const auto by_size = [&]<DType kType> {
-    if (size <= kPaneColumns) return Launcher::template launch_as<kType, 1>(op, call);
-    if (size <= 2 * kPaneColumns) return Launcher::template launch_as<kType, 2>(op, call);
-    return Launcher::template launch_as<kType, 4>(op, call);
+    if (size <= kPaneColumns) return Launcher::template launch_as<kType, 1>(arguments, call);
+    if (size <= 2 * kPaneColumns) return Launcher::template launch_as<kType, 2>(arguments, call);
+    return Launcher::template launch_as<kType, 4>(arguments, call);
   };
   if constexpr (Launcher::kTakesWidest) {
-    if (size > kUsualHeadSize) return Launcher::template launch_as<DType::bf16, kMaxHeadSize / kPaneColumns>(op, call);
+    if (size > kUsualHeadSize)
+      return Launcher::template launch_as<DType::bf16, kMaxHeadSize / kPaneColumns>(arguments, call);
   }
   is_bf16(call) ? by_size.template operator()<DType::bf16>() : by_size.template operator()<DType::f16>();
 }
@@ -111,12 +111,13 @@ struct WholeKernel {
   static constexpr int kMembers = kByRow ? kWaves : 1;
   static constexpr bool kTakesWidest = kByRow || kPrefillsWidest;
 
-  static void launch(const PagedAttention& op, const GpuCall& call) { dispatch<WholeKernel>(op, call); }
+  static void launch(const PagedAttention& op, const GpuCall& call) {
+    dispatch<WholeKernel>(arguments_of(call, op), call);
+  }
 
   template <DType kType, int kPanes>
-  static void launch_as(const PagedAttention& op, const GpuCall& call) {
+  static void launch_as(const WholeArguments& whole, const GpuCall& call) {
     using Block = Attender<kType, kPanes, kMembers>;
-    const WholeArguments whole = arguments_of(call, op);
     void (*kernel)(WholeArguments) = nullptr;
     if constexpr (kByRow) {
       kernel = attend_decode<kType, kPanes>;
@@ -159,19 +160,69 @@ struct PartialKernel {
   static constexpr bool kTakesWidest = true;
 
   static bool accepts(const AttentionPartial& op, const Site& site) { return serves(site, op.scoring); }
-  static void launch(const AttentionPartial& op, const GpuCall& call) { dispatch<PartialKernel>(op, call); }
+  static void launch(const AttentionPartial& op, const GpuCall& call) {
+    const SpanStates states{op.spans, call.address<float>(op.states), call.address<float>(op.log_sums)};
+    dispatch<PartialKernel>(PartialArguments{states, arguments_of(call, op.queries, op.scoring)}, call);
+  }
 
   template <DType kType, int kPanes>
-  static void launch_as(const AttentionPartial& op, const GpuCall& call) {
+  static void launch_as(const PartialArguments& partial, const GpuCall& call) {
     using Block = Attender<kType, kPanes, kWaves>;
-    const ScoringArguments a = arguments_of(call, op.queries, op.scoring);
+    const ScoringArguments& a = partial.scoring;
     const int to_fill = 2 * call.device->units / (call.rows * a.cache.heads);  // two blocks fit a unit
-    const int splits = std::clamp(to_fill, divide_up(op.spans, kMostBlockSpans), op.spans);
+    const int splits = std::clamp(to_fill, divide_up(partial.spans, kMostBlockSpans), partial.spans);
     call.stream->launch(attend_partial<kType, kPanes>,
                         {{splits, a.cache.heads, call.rows * tiles_in_row(a)},
                          threads_in(call, kWaves),
                          sizeof(typename Block::Shared)},
-                        {a, op.spans, call.address<float>(op.states), call.address<float>(op.log_sums)});
+                        partial);
+  }
+};
+
+/// With one row, the attention's blocks can rotate their own heads, which saves a launch.
+bool appends_by_itself(const FusedRopeAttention& op, const Site& site) {
+  return site.bucket.rows == 1 && group_of(site, op.attention.scoring) + 2 <= kMostFreshHeads &&
+         (*site.program)[op.append.cache].head_size <= kUsualHeadSize && serves(site, op.attention.scoring);
+}
+
+struct AppendingDecodeKernel {
+  static constexpr std::string_view kName = "rope_attention_decode";
+  static constexpr std::string_view kServes =
+      "one row that sees two spans, with up to 10 queries to a head of up to 256";
+  static constexpr std::array kContains{FusedRopeQkAppend::kName, PagedAttention::kName, DecodeKernel::kName};
+
+  static bool accepts(const FusedRopeAttention& op, const Site& site) {
+    return appends_by_itself(op, site) && DecodeKernel::accepts(op.attention, site);
+  }
+
+  static void launch(const FusedRopeAttention& op, const GpuCall& call) {
+    WholeArguments whole = arguments_of(call, op.attention);
+    whole.scoring.fresh = gpu::arguments_of(call, op.append);
+    dispatch<WholeKernel<true>>(whole, call);
+  }
+};
+
+struct AppendingPartialKernel {
+  static constexpr std::string_view kName = "rope_attention_split";
+  static constexpr std::string_view kServes = "one row, with up to 10 queries to a head of up to 256";
+  static constexpr std::array kContains{FusedRopeQkAppend::kName, PagedAttention::kName, AttentionPartial::kName,
+                                        MergeStates::kName};
+
+  static bool accepts(const FusedRopeAttention& op, const Site& site) { return appends_by_itself(op, site); }
+  static int spans(const Site& site) { return divide_up(site.bucket.context, kSpanTokens); }
+
+  static size_t scratch_bytes(const FusedRopeAttention& op, const Site& site) {
+    return sizeof(float) * spans(site) * (width_of(site, op.append.out) + op.append.query_heads);
+  }
+
+  static void launch(const FusedRopeAttention& op, const GpuCall& call) {
+    auto* const scratch = reinterpret_cast<float*>(call.scratch);
+    const SpanStates states{spans(call), scratch,
+                            scratch + static_cast<size_t>(spans(call)) * width_of(call, op.append.out)};
+    PartialArguments partial{states, arguments_of(call, op.append.out, op.attention.scoring)};
+    partial.scoring.fresh = gpu::arguments_of(call, op.append);
+    dispatch<PartialKernel>(partial, call);
+    launch_merge(call, states, op.append.query_heads, op.attention.sinks, op.attention.out);
   }
 };
 
@@ -179,7 +230,8 @@ struct PartialKernel {
 
 std::vector<Port> attention_ports() {
   return {gpu_port<PagedAttention, PrefillKernel>(), gpu_port<PagedAttention, DecodeKernel>(),
-          gpu_port<AttentionPartial, PartialKernel>()};
+          gpu_port<AttentionPartial, PartialKernel>(), gpu_port<FusedRopeAttention, AppendingDecodeKernel>(),
+          gpu_port<FusedRopeAttention, AppendingPartialKernel>()};
 }
 
 }  // namespace lanefold::gpu

@@ -73,6 +73,8 @@ KERNEL(kWaveLanes) quantized_embed(QuantizedEmbedArguments q) {
   const size_t strip = (entry - band.first_row) / kTileSide;
   const std::byte* slab =
       a.table.data + band.offset + (strip * divide_up(a.width, kSlabColumns) + block_y()) * band.format.bytes;
+  if (lane_index() * 128 < band.format.bytes)
+    prefetch(slab + lane_index() * 128);  // the reader loads one part at a time
   auto& numbers = shared_memory<uint16_t[kSlabTiles][kTileNumbers]>();
   SlabReader<kType>(band.format).for_each_tile(slab, [&](int tile, const Left& operand) {
     if (lane_index() < kHolders) reinterpret_cast<Left*>(numbers[tile])[lane_index()] = operand;

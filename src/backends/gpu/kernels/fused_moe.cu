@@ -5,9 +5,11 @@
 // streams a run of one part's segments, and sums them as the kernels for many rows do, so the bits are the grouped
 // product's.
 //
-// Which weights to read is not known until the router has ended, so nothing can be fetched early.
+// Which weights to read is not known until the router has ended. So the first launch can bring in only its input early,
+// and the second only its weights.
 
 #include "backends/gpu/kernels/decode_input.h"
+#include "backends/gpu/kernels/route.h"
 #include "backends/gpu/kernels/slab_ring.h"
 
 namespace lanefold::gpu {
@@ -30,6 +32,7 @@ struct MoeArguments {
   int waves;     // that multiply
   int runs;      // that a part's segments are cut into
   int ring_bytes;
+  bool input_is_passed_on;
 
   LANEFOLD_PORTABLE bool combines() const { return shares != nullptr; }
   DEVICE int expert(int part) const { return choices[combines() ? block_y() * chosen + part : block_y()]; }
@@ -47,13 +50,13 @@ struct MoeArguments {
 
 /// One run of one part's segments, which count through the block's strips.
 struct Task {
-  DEVICE Task(const MoeArguments& a, int index, int expert)
+  DEVICE Task(const MoeArguments& a, int index, bool exists)
       : part(index % a.parts), slabs(a.linear.depth() / kSlabColumns) {
     const int strips = std::min(a.strips, divide_up(a.linear.outputs, kTileSide) - block_x() * a.strips);
-    segments = Runs::of({0, strips * a.segments}, a.runs).at(index / a.parts);
+    segments = exists ? Runs::of({0, strips * a.segments}, a.runs).at(index / a.parts) : Run{};
     const bool is_up = !a.combines() && part == 1;
     format = is_up ? a.formats[1] : a.formats[0];
-    first = reinterpret_cast<const std::byte*>(a.linear.matrix(is_up, expert)) +
+    first = reinterpret_cast<const std::byte*>(a.linear.matrix(is_up, a.expert(part))) +
             static_cast<size_t>(block_x() * a.strips) * slabs * format.bytes;
   }
 
@@ -200,16 +203,22 @@ fused_moe(MoeArguments a) {
       static_cast<size_t>(a.combines() ? block_y() * a.chosen : block_y() / a.chosen) * own.inputs;
   own.in = static_cast<const std::byte*>(own.in) + first_input * size_of(prologue.does_anything() ? DType::f32 : kType);
   const InputRows x(memory + a.input_offset(), own);
-  await_inputs();
+  const bool early = a.combines() || a.input_is_passed_on;
+  early ? fence_device() : await_inputs_and_pass_on();
+  if (!a.combines()) x.load(own, kType, prologue, shared_memory<NormPartials>());
+  if (!a.combines() && early) await_inputs_and_pass_on();
 
-  // The input comes first, while the choice is on its way, so that no barrier lies between the weights and their use.
-  int expert = a.expert(wave % a.parts);
-  x.load(own, kType, prologue, shared_memory<NormPartials>());
+  const auto start = [&](const Task& task) { return task.start<kCount, Ring>(memory + a.ring_offset(wave_index())); };
+  const int tasks = wave < a.waves ? a.parts * a.runs : 0;
+  Task task(a, wave, wave < tasks);
+  Ring ring = start(task);
+  if (a.combines()) {
+    await_inputs();
+    x.load(own, kType, prologue, shared_memory<NormPartials>());
+  }
   NO_UNROLL
-  for (int index = wave; wave < a.waves && index < a.parts * a.runs; index += a.waves) {
-    if (index != wave) expert = a.expert(index % a.parts);
-    const Task task(a, index, expert);
-    Ring ring = task.start<kCount, Ring>(memory + a.ring_offset(wave));
+  for (int index = wave; index < tasks; index += a.waves) {
+    if (index != wave) ring = start(task = Task(a, index, true));
     sum_segments<kType, kQuantized>(a, task, ring, {x.at(task.part, 0)});
   }
   finish_outputs(a);
@@ -263,6 +272,7 @@ struct MoeKernel {
 
   static void launch(const FusedMoe& op, const GpuCall& call) {
     Half first = prepare(op.first(), call, false);
+    first.a.input_is_passed_on = is_passed_on(call, op.in);
     first.a.linear.in = call.address(op.in);
     first.a.linear.norm = arguments_of(call, op.norm);
     first.a.linear.out = {call.scratch, call.program->operand_type()};
@@ -275,9 +285,10 @@ struct MoeKernel {
 
     for (const Half& half : {first, second}) {
       const Grid grid{divide_up(half.all_strips, half.a.strips), call.rows * half.blocks_to_a_row};
-      const bool has_room = grid.x * grid.y <= call.device->units;
+      // The second launch's blocks must fit beside the first's, to fill their rings meanwhile.
+      const bool spreads = !half.a.combines() && grid.x * grid.y <= call.device->units;
       call.stream->launch(is_bf16(call) ? fused_moe<DType::bf16, kQuantized> : fused_moe<DType::f16, kQuantized>,
-                          {grid, kMoeThreads, std::max(half.shared_bytes(), has_room ? too_much_to_share(call) : 0)},
+                          {grid, kMoeThreads, std::max(half.shared_bytes(), spreads ? too_much_to_share(call) : 0)},
                           half.a);
     }
   }

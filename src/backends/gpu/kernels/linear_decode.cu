@@ -5,6 +5,7 @@
 
 #include "backends/gpu/kernels/decode_input.h"
 #include "backends/gpu/kernels/finisher.h"
+#include "backends/gpu/kernels/route.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -30,8 +31,12 @@ struct Shared {
 
 size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 
+struct StreamArguments : LinearArguments {
+  bool passes_on;
+};
+
 template <DType kType>
-KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
+KERNEL(kDecodeThreads) linear_decode(StreamArguments a) {
   auto& shared = shared_memory<Shared>();
   const int wave = wave_index();
   const int steps = a.depth() / kDepthUnit;
@@ -60,7 +65,7 @@ KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
   }
   const int own_strips = a.up != nullptr ? 1 : kStrips;  // of each matrix
   Finisher<kDecodeThreads> finisher(a, block_x() * own_strips, own_strips, kColumnBits);
-  await_inputs();
+  a.passes_on ? await_inputs_and_pass_on() : await_inputs();
   finisher.load_residual();
   const InputRows x(&shared + 1, a);
   x.load(a, kType, prologue, shared.partials);
@@ -86,7 +91,7 @@ KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
 }
 
 struct DecodeKernel {
-  static constexpr std::string_view kName = "linear_decode";
+  static constexpr std::string_view kName = kPassingLinear;
   static constexpr std::string_view kServes =
       "1 or 2 rows that fit in shared memory, of a width that is a multiple of 8";
   static constexpr const Layout* kLayout = &kFragmentStrips;
@@ -97,7 +102,7 @@ struct DecodeKernel {
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
-    const LinearArguments a = arguments_of(call, Product(op));
+    const StreamArguments a{arguments_of(call, Product(op)), precedes_route(call)};
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
                         {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
   }

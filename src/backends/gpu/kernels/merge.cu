@@ -1,6 +1,7 @@
 // Folds stored span states. A block takes 32 columns of one query, and a thread works out the step of one span. The
 // fold itself is a chain, so each group of lanes loads 32 spans at once, and then waits for its turn.
 
+#include "backends/gpu/kernels/merge.h"
 #include "backends/gpu/kernels/span_fold.h"
 
 namespace lanefold::gpu {
@@ -105,16 +106,21 @@ struct MergeKernel {
   static constexpr std::string_view kName = MergeStates::kName;
 
   static void launch(const MergeStates& op, const GpuCall& call) {
-    const int head_size = width_of(call, op.out) / op.heads;
-    const int threads = std::min(round_up(op.spans, call.device->wave_lanes), kMergeThreads);
-    call.stream->launch(merge_states,
-                        {{call.rows * op.heads, divide_up(head_size, kGroupLanes)}, threads, sizeof(MergeShared)},
-                        {call.address<float>(op.states), call.address<float>(op.log_sums), call.vector(op.sinks),
-                         op.heads, op.spans, head_size, threads, call.rows <= kFewRows, destination(call, op.out)});
+    launch_merge(call, {op.spans, call.address<float>(op.states), call.address<float>(op.log_sums)}, op.heads, op.sinks,
+                 op.out);
   }
 };
 
 }  // namespace
+
+void launch_merge(const GpuCall& call, const SpanStates& from, int heads, WeightId sinks, ValueId out) {
+  const int head_size = width_of(call, out) / heads;
+  const int threads = std::min(round_up(from.spans, call.device->wave_lanes), kMergeThreads);
+  call.stream->launch(merge_states,
+                      {{call.rows * heads, divide_up(head_size, kGroupLanes)}, threads, sizeof(MergeShared)},
+                      {from.states, from.log_sums, call.vector(sinks), heads, from.spans, head_size, threads,
+                       call.rows <= kFewRows, destination(call, out)});
+}
 
 std::vector<Port> merge_ports() { return {gpu_port<MergeStates, MergeKernel>()}; }
 

@@ -4,13 +4,13 @@
 // segments, which lie one after another in memory, and streams it through a ring of its own, with no barrier. The rings
 // fill while the previous kernel ends. The sums wait in shared memory for one epilogue at the end.
 //
-// Each multiprocessor gets one block. Asking the cache for more than the rings hold makes it slower.
+// Each multiprocessor gets one block.
 
 #include <bit>
 
 #include "backends/gpu/kernels/decode_input.h"
 #include "backends/gpu/kernels/finisher.h"
-#include "backends/gpu/kernels/slab_ring.h"
+#include "backends/gpu/kernels/lookahead.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -47,6 +47,7 @@ struct DecodeArguments {
   BandShare shares[kMaxBands];
   int column_bits;  // that count a block's outputs
   bool quantizes_input;
+  Lookahead lookahead;
 };
 
 DEVICE int band_of_block(const DecodeArguments& d) {
@@ -113,6 +114,7 @@ quantized_decode(DecodeArguments d) {
   SlabRing<> ring(memory + kRingsOffset + wave * plan.ring_bytes(), source.first + first_slab * source.format.bytes,
                   slab_of(segments.first + segments.count) - slab_of(segments.first), source.format.bytes, false);
 
+  d.lookahead.run(ring, source.format.bytes, wave, plan.waves);
   await_inputs();
   finisher.load_residual();
   const InputRows x(memory + plan.input_offset(), a.linear);
@@ -180,16 +182,23 @@ struct DecodeKernel {
            std::cmp_less_equal(arrange(site, op).bytes(width_of(site, op.in)), site.device->shared_memory_bytes);
   }
 
+  static const FusedLinear* linear_in(const Stage& stage) {
+    return stage.port->name == kName ? std::get_if<FusedLinear>(&stage.op) : nullptr;
+  }
+
+  static bool streams_much(const FusedLinear& op, const Site& site) {
+    return strips_of(site, op) * divide_up(width_of(site, op.in), kSlabColumns) >= kManySlabs * site.device->units;
+  }
+
+  static bool follows_attention(const GpuCall& call) {
+    const std::string_view op = call.earlier.empty() ? "" : call.earlier.back().port->op;
+    return op == FusedRopeAttention::kName || op == PagedAttention::kName || op == MergeStates::kName;
+  }
+
   /// Beside another of these, a multiprocessor has registers for just one block, which can then fill its rings early.
   /// That slows the other's start, and so pays only if one of the two has much to stream.
-  static bool starts_early(const FusedLinear& op, const GpuCall& call) {
-    if (call.earlier.empty() || call.earlier.back().port->name != kName) return false;
-    const auto streams_much = [&](const FusedLinear& linear) {
-      return strips_of(call, linear) * divide_up(width_of(call, linear.in), kSlabColumns) >=
-             kManySlabs * call.device->units;
-    };
-    const auto* before = std::get_if<FusedLinear>(&call.earlier.back().op);
-    return before != nullptr && (streams_much(*before) || streams_much(op));
+  static bool starts_early(const FusedLinear& op, const FusedLinear* before, const Site& site) {
+    return before != nullptr && (streams_much(*before, site) || streams_much(op, site));
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
@@ -197,7 +206,12 @@ struct DecodeKernel {
     const int column_bits = static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U));
     DecodeArguments d{quantized_arguments_of(call, op), plan, {}, column_bits, quantizes_input};
     const int blocks = share_strips(d, strips_of(call, op) / plan.matrices, blocks_at_once(call));
-    const size_t least_bytes = starts_early(op, call) ? 0 : too_much_to_share(call);
+    const FusedLinear* before = call.earlier.empty() ? nullptr : linear_in(call.earlier.back());
+    const bool early = starts_early(op, before, call);
+    if (early && !streams_much(*before, call)) d.lookahead = Lookahead::behind_short_linear();
+    if (follows_attention(call))
+      d.lookahead = Lookahead::behind_attention(call, call.later.empty() ? nullptr : linear_in(call.later.front()));
+    const size_t least_bytes = early ? 0 : too_much_to_share(call);
     call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
                         {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), least_bytes)}, d);
   }

@@ -1,6 +1,7 @@
 // Choosing experts, with a block for each row. An expert's place is the count of those that beat it.
 
-#include "backends/gpu/kernels/common.h"
+#include "backends/gpu/kernels/route.h"
+
 #include "ops/sample_math.h"
 
 namespace lanefold::gpu {
@@ -17,6 +18,7 @@ struct RouteArguments {
   const float* expert_scales;
   int* choices;
   float* shares;
+  bool passes_on;
 };
 
 /// One row's arrays, in shared memory.
@@ -67,7 +69,7 @@ KERNEL(kRouteThreads) route(RouteArguments a) {
   const Ballot ballot(a);
   const float* logits = a.logits + static_cast<size_t>(block_x()) * a.experts;
   const bool softmax = a.op.scores == RouterScores::softmax;
-  await_inputs();
+  a.passes_on ? await_inputs_and_pass_on() : await_inputs();
   for (int expert = thread_index(); expert < a.experts; expert += kRouteThreads) {
     const float bias = a.choice_bias != nullptr ? a.choice_bias[expert] : 0;
     ballot.merits[expert] = ordered_bits(softmax ? logits[expert] : apply(Activation::sigmoid, logits[expert]) + bias);
@@ -111,9 +113,10 @@ struct RouteKernel {
 
   static void launch(const Route& op, const GpuCall& call) {
     const int experts = width_of(call, op.logits);
-    call.stream->launch(route, {{call.rows}, kRouteThreads, Ballot::bytes(op, experts)},
-                        {op, experts, call.address<float>(op.logits), call.vector(op.choice_bias),
-                         call.vector(op.expert_scales), call.address<int>(op.choices), call.address<float>(op.shares)});
+    call.stream->launch(
+        route, {{call.rows}, kRouteThreads, Ballot::bytes(op, experts)},
+        {op, experts, call.address<float>(op.logits), call.vector(op.choice_bias), call.vector(op.expert_scales),
+         call.address<int>(op.choices), call.address<float>(op.shares), !follows_passing_linear(call)});
   }
 };
 

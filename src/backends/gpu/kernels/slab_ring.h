@@ -51,6 +51,12 @@ class SlabRing {
     }
   }
 
+  /// Asks the cache for `count` of the slabs that are not yet in the ring, one in every `stride`.
+  DEVICE void look_ahead(int slab_bytes, int count, int stride) const {
+    const int slab = lane_index() * stride;
+    if (lane_index() < count && slab < left_) prefetch_bytes(from_ + slab * slab_bytes, slab_bytes);
+  }
+
   DEVICE const std::byte* oldest() const {
     await_copies<kRingStages - 1>();
     sync_wave();

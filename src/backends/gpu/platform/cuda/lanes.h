@@ -60,17 +60,47 @@ DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amou
 /// Orders this thread's accesses to device memory, as other blocks see them.
 DEVICE void fence_device() { __threadfence(); }
 
+/// The next kernel may start beside this one, once every block has come here or to await_inputs().
+DEVICE void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// Every kernel calls this before it writes anything, or reads anything but weights, the batch and what earlier steps
 /// wrote. Until then it may be running beside the kernels launched before it, and from here on the next one may start
 /// beside it.
 DEVICE void await_inputs() {
+  let_next_start();
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
+/// The same, but that the next kernel starts only after the wait. So once it has called fence_device(), that one can
+/// read this one's inputs before its own wait.
+DEVICE void await_inputs_and_pass_on() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  let_next_start();
+}
+
 DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+/// The policy for bytes that are read once, which should be the first to leave the cache.
+DEVICE uint64_t read_once() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+/// Prefetches such bytes, in aligned multiples of 16, where the device has an engine for that.
+DEVICE void prefetch_bytes([[maybe_unused]] const void* first, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(first), "r"(bytes),
+               "l"(read_once()));
+#endif
+}
 
 /// Counts at a steady rate, alike on all multiprocessors.
 DEVICE uint64_t read_clock() {
@@ -86,14 +116,12 @@ DEVICE void copy_async(void* to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(present ? 16 : 0));
 }
-/// The same for bytes that are read once, which should be the first to leave the cache. `to` must not be the sum of
+/// The same for bytes that are read once. `to` must not be the sum of
 /// a lane's part and a part that varies for the whole wave: CUDA 13.0 compiles that into an illegal instruction for
 /// sm_90. tests/hardware/test_cuda.py looks for it.
 DEVICE void stream_async(void* to, const void* from) {
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "l"(policy));
+               "l"(read_once()));
 }
 /// Closes a group of this thread's copies.
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;"); }
