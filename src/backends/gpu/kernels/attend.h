@@ -79,8 +79,9 @@ class Attender {
   }
 
   /// Calls await_inputs(), and then brings in what depends on the step.
+  template <bool kMayAppend>
   DEVICE void await_step() {
-    if constexpr (kTakesFresh) {
+    if constexpr (kMayAppend && kPanes <= kUsualHeadSize / kPaneColumns) {
       if (a_.fresh.qkv != nullptr) return append_own_heads();
     }
     await_inputs();
@@ -131,7 +132,6 @@ class Attender {
   static constexpr int kPasses = kSpanTokens / kPassRows;
   /// For a few rows, the first span's older keys and values come before await_inputs().
   static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages, kPanes + kValuePanes) : 0;
-  static constexpr bool kTakesFresh = kMembers > 1 && kPanes* kPaneColumns <= kUsualHeadSize;
   static constexpr uint32_t kUnseen = UINT32_MAX;
 
   DEVICE static Shared& shared() { return shared_memory<Shared>(); }

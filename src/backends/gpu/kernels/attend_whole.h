@@ -113,7 +113,7 @@ struct WholeArguments {
 constexpr int kMostFoldedPanes = kCopiesOverlap || kWaveLanes == 64 ? 4 : 2;
 
 /// The last tiles see the most keys, so they start first.
-template <DType kType, int kPanes, int kMembers, class Multiplier = WaveMultiplier>
+template <DType kType, int kPanes, int kMembers, class Multiplier = WaveMultiplier, bool kAppends = false>
 DEVICE void attend_whole(const WholeArguments& whole) {
   constexpr int kValuePanes = std::min(kPanes, kMostFoldedPanes * kMembers);
   using Block = Attender<kType, kPanes, kMembers, kValuePanes, Multiplier>;
@@ -127,7 +127,7 @@ DEVICE void attend_whole(const WholeArguments& whole) {
     Folder<typename Block::Team, Block::kColumnTiles> folder(a, tile, whole.sinks);
     Block block(a, tile, tile.first_key(a) / kSpanTokens, 1, pane);
     if (pane == 0) {
-      block.await_step();
+      block.template await_step<kAppends>();
     } else {
       sync_block();
       block.fetch_step();

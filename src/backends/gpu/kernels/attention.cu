@@ -13,9 +13,10 @@ KERNEL(kThreads) attend_prefill(WholeArguments whole) {
   attend_whole<kType, kPanes, 1>(whole);
 }
 
-template <DType kType, int kPanes>
+/// Code to append would slow a step of many rows even if it did not run.
+template <DType kType, int kPanes, bool kAppends>
 KERNEL(kThreads) attend_decode(WholeArguments whole) {
-  attend_whole<kType, kPanes, kWaves>(whole);
+  attend_whole<kType, kPanes, kWaves, WaveMultiplier, kAppends>(whole);
 }
 
 struct PartialArguments : SpanStates {
@@ -66,7 +67,7 @@ KERNEL(kThreads) attend_partial(PartialArguments partial) {
   const int last_span = tile.last_key(a) / kSpanTokens;
   Attender<kType, kPanes, kWaves> block(a, tile, first_span + split, splits);
   const bool has_spans = first_span + split <= last_span;
-  has_spans ? block.await_step() : await_inputs();
+  has_spans ? block.template await_step<true>() : await_inputs();
   for (int i = split * kThreads + thread_index(); i < tile.count * partial.spans; i += splits * kThreads) {
     const int span = i % partial.spans;
     if (span < first_span || span > last_span)
@@ -106,10 +107,10 @@ void dispatch(const auto& arguments, const GpuCall& call) {
   is_bf16(call) ? by_size.template operator()<DType::bf16>() : by_size.template operator()<DType::f16>();
 }
 
-template <bool kByRow>
+template <bool kByRow, bool kAppends = false>
 struct WholeKernel {
   static constexpr int kMembers = kByRow ? kWaves : 1;
-  static constexpr bool kTakesWidest = kByRow || kPrefillsWidest;
+  static constexpr bool kTakesWidest = !kAppends && (kByRow || kPrefillsWidest);
 
   static void launch(const PagedAttention& op, const GpuCall& call) {
     dispatch<WholeKernel>(arguments_of(call, op), call);
@@ -120,7 +121,7 @@ struct WholeKernel {
     using Block = Attender<kType, kPanes, kMembers>;
     void (*kernel)(WholeArguments) = nullptr;
     if constexpr (kByRow) {
-      kernel = attend_decode<kType, kPanes>;
+      kernel = attend_decode<kType, kPanes, kAppends>;
     } else {
       kernel = attend_prefill<kType, kPanes>;
     }
@@ -198,7 +199,7 @@ struct AppendingDecodeKernel {
   static void launch(const FusedRopeAttention& op, const GpuCall& call) {
     WholeArguments whole = arguments_of(call, op.attention);
     whole.scoring.fresh = gpu::arguments_of(call, op.append);
-    dispatch<WholeKernel<true>>(whole, call);
+    dispatch<WholeKernel<true, true>>(whole, call);
   }
 };
 

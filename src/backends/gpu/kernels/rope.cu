@@ -41,7 +41,8 @@ struct FusedKernel {
     const int size = (*call.program)[op.cache].head_size;
     if (size > kUsualHeadSize) return launch_as<kMaxHeadSize, 1>(op, call);
     // A prompt has blocks enough to work out the sines once for several heads.
-    call.rows > kGraphRows&& size <= 128 ? launch_as<128, 4>(op, call) : launch_as<kUsualHeadSize, 1>(op, call);
+    if (size <= 128 && call.rows > kGraphRows) return launch_as<128, 4>(op, call);
+    launch_as<kUsualHeadSize, 1>(op, call);
   }
 
   template <int kLongestHead, int kHeads>
