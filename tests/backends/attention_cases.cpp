@@ -138,13 +138,19 @@ struct RopeShape {
   int context = 700;
 };
 
-Case start_rope_case(std::string_view op, DType type, const RopeShape& shape) {
-  Random random(shape.head_size);
+Case empty_rope_case(std::string_view op, DType type, const RopeShape& shape) {
   Case c{formatted("{} on {} heads of {} in groups of {}, {} {} pairs times {}, norms {} and {}, context {}", op,
                    shape.kv_heads, shape.head_size, shape.group, shape.pairs, shape.paired ? "adjacent" : "split",
                    shape.scale, shape.query_norm, shape.key_norm, shape.context),
-         Program(type), std::vector<Batch>(2)};
+         Program(type)};
   c.may_be_refused = may_refuse(shape.head_size, type);
+  return c;
+}
+
+Case start_rope_case(std::string_view op, DType type, const RopeShape& shape) {
+  Random random(shape.head_size);
+  Case c = empty_rope_case(op, type, shape);
+  c.steps.resize(2);
   const int chunk = shape.context == kLongestContext ? 2 : 33;
   Pool pool(random, 12);
   pool.skip(0, shape.context - chunk - 1);
@@ -197,8 +203,7 @@ Case fused_rope_case(DType type, const RopeShape& shape) {
 /// Has steps of one row alone, which each read what those before them appended.
 Case rope_attention_case(DType type, const RopeShape& shape, int window = 0) {
   Random random(shape.pairs);
-  Case c = start_rope_case(FusedRopeAttention::kName, type, shape);
-  c.steps.clear();
+  Case c = empty_rope_case(FusedRopeAttention::kName, type, shape);
   Pool pool(random, shape.context / kPageTokens + 4);
   pool.extend(c.steps.emplace_back(), 0, shape.context - 2);
   for (const int sequence : {1, 0, 0, 1, 0, 0}) pool.extend(c.steps.emplace_back(), sequence, 1);

@@ -91,7 +91,9 @@ std::set<std::string_view> replaceable_names(const BackendTable& table) {
   std::set<std::string_view> names{FusedLinear::kName, PagedAttention::kName, FusedRopeAttention::kName,
                                    FusedMoe::kName, SsmUpdate::kName};
   for (const Port& port : table.ports) {
-    if (port.op.ends_with(Linear::kName) || port.op.ends_with("attention")) names.insert(port.name);
+    if (port.op.ends_with(Linear::kName) || port.op.starts_with(PagedAttention::kName) ||
+        port.op == FusedRopeAttention::kName)
+      names.insert(port.name);
   }
   return names;
 }

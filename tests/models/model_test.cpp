@@ -12,18 +12,13 @@
 namespace lanefold {
 namespace {
 
-std::vector<std::string_view> trunk_of(const Program& program) {
+std::vector<std::string_view> names_of(std::span<const Op> ops) {
   std::vector<std::string_view> names;
-  for (const Op& op : program.ops(Section::trunk)) names.push_back(kind_of(op).name);
+  for (const Op& op : ops) names.push_back(kind_of(op).name);
   return names;
 }
 
-/// The head's first `count` ops.
-std::vector<std::string_view> start_of_head(const Program& program, size_t count) {
-  std::vector<std::string_view> names;
-  for (const Op& op : program.ops(Section::head).first(count)) names.push_back(kind_of(op).name);
-  return names;
-}
+std::vector<std::string_view> trunk_of(const Program& program) { return names_of(program.ops(Section::trunk)); }
 
 /// A llama of one layer, to be spoilt.
 class TinyLlama : public testing::Test {
@@ -76,7 +71,8 @@ TEST_F(TinyLlama, ALayerIsFiveOpsAndTheHeadIsTheEmbedding) {
   const Program recorded = program();
   EXPECT_EQ(trunk_of(recorded),
             (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_attention", "fused_linear"}));
-  EXPECT_EQ(start_of_head(recorded, 3), (std::vector<std::string_view>{"select_rows", "fused_linear", "fused_linear"}))
+  EXPECT_EQ(names_of(recorded.ops(Section::head).first(3)),
+            (std::vector<std::string_view>{"select_rows", "fused_linear", "fused_linear"}))
       << "only the outputs pass through the last MLP";
   EXPECT_EQ(std::get<Embed>(recorded.ops()[0]).table,
             std::get<FusedLinear>(recorded.ops(Section::head)[3]).projection.weight);
@@ -268,7 +264,9 @@ TEST(Shapes, HaveThePublishedNumberOfParameters) {
 
 TEST(Shapes, ExpertsAreThreeOpsAndEachHasItsOwnSeed) {
   const Program program = must(must(Model::from_shape("qwen3-30b-a3b", "Q4_K", 1)).record(8)).program;
-  ASSERT_EQ(start_of_head(program, 4),
+  ASSERT_EQ(trunk_of(program),
+            (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_attention", "fused_linear"}));
+  ASSERT_EQ(names_of(program.ops(Section::head).first(4)),
             (std::vector<std::string_view>{"select_rows", "fused_linear", "route", "fused_moe"}));
   EXPECT_FALSE(program[std::get<FusedLinear>(program.ops(Section::head)[1]).projection.weight].quantized());
   std::set<uint32_t> seeds;
