@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/instruction_set.h"
 #include "backends/cpu/team.h"
 #include "plan/port.h"
 
@@ -9,12 +10,12 @@ namespace lanefold {
 struct CpuCall : Call {
   Team& team;
   int thread;
-  int64_t highway_target;
+  InstructionSet instructions;
 
   /// Calls `work(task)` for this thread's share of the tasks. A launcher may do this once between two barriers.
   template <class Work>
   void for_each(int tasks, const Work& work) const {
-    team.share(tasks, [&](int begin, int end) {
+    team.share(thread, tasks, [&](int begin, int end) {
       for (int task = begin; task < end; ++task) work(task);
     });
   }

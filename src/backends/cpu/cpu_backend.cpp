@@ -54,7 +54,7 @@ class CpuBackend final : public Backend {
     team_->run([&](int thread) noexcept {
       Stopwatch watch;
       for (const Pass* pass : {&step.trunk, &step.head}) {
-        const CpuCall call{pass->call, *team_, thread, instructions_.highway_target};
+        const CpuCall call{pass->call, *team_, thread, instructions_};
         for (const Stage& stage : pass->stages) {
           stage.port->launch(stage.op, call);
           team_->barrier();
@@ -69,6 +69,7 @@ class CpuBackend final : public Backend {
   Status finish() override { return {}; }
 
   Team& team() { return *team_; }
+  const InstructionSet& instructions() const { return instructions_; }
 
  private:
   struct Free {
@@ -99,8 +100,11 @@ constexpr Layout kPanelLayout{
     .name = "panels",
     .stored_type = [](const Weight& weight, DType /*operand_type*/) { return weight.type(); },
     .bytes = bytes_in_panels,
-    .pack = [](Backend& backend, const Weight& weight, DType type,
-               std::byte* to) { return pack_panels(static_cast<CpuBackend&>(backend).team(), weight, type, to); },
+    .pack =
+        [](Backend& backend, const Weight& weight, DType type, std::byte* to) {
+          auto& cpu = static_cast<CpuBackend&>(backend);
+          return pack_panels(cpu.team(), cpu.instructions(), weight, type, to);
+        },
 };
 
 constexpr Layout kCodePanelLayout{
@@ -115,7 +119,7 @@ constexpr Layout kCodePanelLayout{
 const BackendTable& cpu_backend() {
   static const BackendTable table{.kind = BackendKind::cpu,
                                   .ports = cpu_ports(),
-                                  .features = kOptionalInstructionSets,
+                                  .features = kCpuFeatures,
                                   .probe = probe,
                                   .workspace_bytes = [](const Limits&) { return size_t{0}; },
                                   .open = open};

@@ -24,6 +24,11 @@ InstructionSet choose_instruction_set(const Disabled& disabled, std::string_view
     if (set.highway_target != HWY_STATIC_TARGET && (disabled.has(set.name) || chosen.name == ceiling)) break;
     chosen = set;
   }
+#if HWY_ARCH_X86
+  // The family's other member, Zen 3, has no AVX-512.
+  chosen.tunes_for_zen4 =
+      chosen.highway_target == HWY_AVX3_ZEN4 && __builtin_cpu_is("amdfam19h") && !disabled.has(kZen4Tuning);
+#endif
   return chosen;
 }
 

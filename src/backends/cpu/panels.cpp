@@ -3,6 +3,8 @@
 #include <cstring>
 #include <new>
 
+#include "backends/cpu/kernels/kernels.h"
+
 namespace lanefold {
 namespace {
 
@@ -27,9 +29,17 @@ void interleave(const std::byte* rows, size_t length, std::byte* panel) {
   }
 }
 
-void pack_rows(const Weight& weight, PanelShape shape, int begin, int end, std::byte* to) {
-  std::vector<std::byte> rows(shape.panel_bytes());
-  const size_t row_bytes = rows.size() / kPanelOutputs;
+void balance_on_target(int64_t highway_target, const PanelShape& shape, std::byte* panel) {
+#define LANEFOLD_BALANCE_ON(target, instruction_set) \
+  if (highway_target == (target)) return instruction_set::balance_panel(shape, panel);
+  HWY_VISIT_TARGETS(LANEFOLD_BALANCE_ON)
+#undef LANEFOLD_BALANCE_ON
+}
+
+void pack_rows(const InstructionSet& instructions, const Weight& weight, PanelShape shape, int begin, int end,
+               std::byte* to) {
+  const size_t row_bytes = shape.row_bytes();
+  std::vector<std::byte> rows(kPanelOutputs * row_bytes);
   for (int first = begin; first < end; first += kPanelOutputs) {
     const int count = std::min(kPanelOutputs, end - first);
     if (shape.padded_inputs() == shape.inputs) {
@@ -40,6 +50,8 @@ void pack_rows(const Weight& weight, PanelShape shape, int begin, int end, std::
     std::ranges::fill(std::span(rows).subspan(count * row_bytes), std::byte{0});
     const auto transpose = shape.type == DType::f16 ? interleave<uint16_t> : interleave<uint32_t>;
     transpose(rows.data(), shape.padded_inputs() / shape.run(), to + shape.offset(first, 0));
+    if (shape.is_paired(instructions))
+      balance_on_target(instructions.highway_target, shape, to + shape.start_of_panel(first));
   }
 }
 
@@ -54,9 +66,9 @@ Status pack_in_shares(Team& team, const Weight& weight, size_t panel_bytes, cons
   const int fair_share = divide_up(rows, kPanelOutputs * team.size());  // an expert's matrix may be smaller
   const int task_rows = kPanelOutputs * std::min(static_cast<int>(divide_up(kReleaseBytes, panel_bytes)), fair_share);
   std::atomic<bool> out_of_memory = false;
-  team.run([&](int /*thread*/) noexcept {
+  team.run([&](int thread) noexcept {
     try {
-      team.share(divide_up(rows, task_rows), [&](int begin, int end) {
+      team.share(thread, divide_up(rows, task_rows), [&](int begin, int end) {
         for (int task = begin; task < end; ++task) {
           const int count = std::min(task_rows, rows - task * task_rows);
           pack(task * task_rows, task * task_rows + count);
@@ -75,10 +87,10 @@ Status pack_in_shares(Team& team, const Weight& weight, size_t panel_bytes, cons
   return {};
 }
 
-Status pack_panels(Team& team, const Weight& weight, DType type, std::byte* to) {
+Status pack_panels(Team& team, const InstructionSet& instructions, const Weight& weight, DType type, std::byte* to) {
   const PanelShape shape{type, weight.columns};
   return pack_in_shares(team, weight, shape.panel_bytes(),
-                        [&](int begin, int end) { pack_rows(weight, shape, begin, end, to); });
+                        [&](int begin, int end) { pack_rows(instructions, weight, shape, begin, end, to); });
 }
 
 }  // namespace lanefold

@@ -13,7 +13,7 @@ namespace {
 template <class Arguments>
 void launch_on_target(const Arguments& arguments, const CpuCall& call) {
 #define LANEFOLD_LAUNCH_ON(target, instruction_set) \
-  if (call.highway_target == (target)) return instruction_set::launch(arguments, call);
+  if (call.instructions.highway_target == (target)) return instruction_set::launch(arguments, call);
   HWY_VISIT_TARGETS(LANEFOLD_LAUNCH_ON)
 #undef LANEFOLD_LAUNCH_ON
 }

@@ -80,8 +80,8 @@ class PairOrder {
 
   /// Shares out the `panels` of every group, and calls `work(group, begin, end)` on this thread's.
   template <class Work>
-  void share(Team& team, int panels, const Work& work) const {
-    team.share(busy_count_ * panels, [&](int begin, int end) {
+  void share(const CpuCall& call, int panels, const Work& work) const {
+    call.team.share(call.thread, busy_count_ * panels, [&](int begin, int end) {
       for (int group = begin / panels; group * panels < end; ++group) {
         work(by_expert_[busy_[group]], std::max(begin - group * panels, 0), std::min(end - group * panels, panels));
       }

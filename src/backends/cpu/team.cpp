@@ -4,6 +4,7 @@
 
 #include <system_error>
 
+#include "base/portable.h"
 #include "hardware/cpu.h"
 
 namespace lanefold {
@@ -15,7 +16,8 @@ constexpr std::chrono::microseconds kSpinTime{100};
 }  // namespace
 
 // With more threads than CPUs, one that spins keeps the CPU from the one that it waits for.
-Team::Team(int threads) : size_(threads), spin_time_(threads <= allowed_cpus() ? kSpinTime : kSpinTime.zero()) {}
+Team::Team(int threads)
+    : size_(threads), spin_time_(threads <= allowed_cpus() ? kSpinTime : kSpinTime.zero()), stretches_(threads) {}
 
 Result<std::unique_ptr<Team>> Team::start(int threads) {
   if (threads < 1 || threads > kMaxThreads) {
@@ -51,11 +53,28 @@ bool Team::take_part(int thread) {
   return true;
 }
 
+Team::Tasks Team::take_half(int owner, int count, bool from_front) {
+  const auto start_of = [&](int thread) {
+    return static_cast<int>(divide_up<int64_t>(int64_t{count} * thread, size()));
+  };
+  std::atomic<Taken>& shared = stretches_[owner].taken;
+  for (Taken taken = shared.load(std::memory_order_relaxed);;) {
+    const Tasks left{start_of(owner) + taken.front, start_of(owner + 1) - taken.back};
+    if (left.begin == left.end) return left;
+    const int half = std::max((left.end - left.begin) / 2, 1);
+    Taken after = taken;
+    (from_front ? after.front : after.back) += half;
+    if (shared.compare_exchange_weak(taken, after, std::memory_order_relaxed)) {
+      return from_front ? Tasks{left.begin, left.begin + half} : Tasks{left.end - half, left.end};
+    }
+  }
+}
+
 void Team::barrier() {
   const uint32_t passed = barriers_passed_.load(std::memory_order_relaxed);
   if (const int arrived = ++arrived_; arrived == size()) {
     arrived_.store(0, std::memory_order_relaxed);
-    next_.store(0, std::memory_order_relaxed);
+    for (Stretch& stretch : stretches_) stretch.taken.store({}, std::memory_order_relaxed);
     ++barriers_passed_;
     barriers_passed_.notify_all();
     return;

@@ -39,29 +39,44 @@ class Team {
   void barrier();
 
   /// Calls `work(begin, end)` on this thread's share of [0, count). A job may do this once between two barriers.
-  /// Shares start long, which suits the prefetchers, and end short, so that a slow thread holds nobody up.
+  /// A thread works through a stretch of its own in order, which suits the prefetchers. It then takes from the far ends
+  /// of the others', so that a slow thread holds nobody up.
   template <class Work>
-  void share(int count, const Work& work) {
-    for (int begin = next_.load(std::memory_order_relaxed); begin < count;) {
-      const int end = begin + std::max((count - begin) / (2 * size()), 1);
-      if (!next_.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
-      work(begin, end);
-      begin = next_.load(std::memory_order_relaxed);
+  void share(int thread, int count, const Work& work) {
+    for (int turn = 0; turn < size(); ++turn) {
+      const int owner = (thread + turn) % size();
+      for (Tasks tasks; tasks = take_half(owner, count, turn == 0), tasks.begin < tasks.end;)
+        work(tasks.begin, tasks.end);
     }
   }
 
  private:
+  struct Tasks {
+    int begin;
+    int end;
+  };
+  /// How many tasks have gone from each end of a stretch.
+  struct alignas(8) Taken {
+    int front = 0;
+    int back = 0;
+  };
+  struct alignas(kCacheLine) Stretch {
+    std::atomic<Taken> taken;
+  };
+
   explicit Team(int threads);
 
   /// Gives false if the team is ending.
   bool take_part(int thread);
+  /// Of what is left of one thread's stretch of `count` tasks.
+  Tasks take_half(int owner, int count, bool from_front);
 
   std::atomic<int> size_;
   std::chrono::microseconds spin_time_;
   std::vector<std::thread> workers_;
+  std::vector<Stretch> stretches_;
   const void* job_ = nullptr;
   void (*call_job_)(const void* job, int thread) = nullptr;
-  alignas(kCacheLine) std::atomic<int> next_ = 0;
   alignas(kCacheLine) std::atomic<int> arrived_ = 0;
   alignas(kCacheLine) std::atomic<uint32_t> barriers_passed_ = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <latch>
+
 #include "support/results.h"
 
 namespace lanefold {
@@ -14,9 +16,9 @@ TEST(Team, EveryTaskRunsOnceAndIsSeenAfterTheBarrier) {
       constexpr int kStages = 20;
       std::vector<int> runs(tasks);
       std::atomic<int> wrong_views = 0;
-      team->run([&](int /*thread*/) noexcept {
+      team->run([&](int thread) noexcept {
         for (int stage = 1; stage <= kStages; ++stage) {
-          team->share(tasks, [&](int begin, int end) {
+          team->share(thread, tasks, [&](int begin, int end) {
             for (int task = begin; task < end; ++task) ++runs[task];
           });
           team->barrier();
@@ -28,6 +30,19 @@ TEST(Team, EveryTaskRunsOnceAndIsSeenAfterTheBarrier) {
       EXPECT_EQ(runs, std::vector(tasks, kStages));
     }
   }
+}
+
+TEST(Team, TheOthersDoTheTasksOfAThreadThatIsLate) {
+  const std::unique_ptr<Team> team = must(Team::start(3));
+  std::vector<int> doers(100, -1);
+  std::latch others_are_done(2);
+  team->run([&](int thread) noexcept {
+    if (thread == 1) others_are_done.wait();
+    team->share(thread, 100,
+                [&](int begin, int end) { std::fill(doers.begin() + begin, doers.begin() + end, thread); });
+    if (thread != 1) others_are_done.count_down();
+  });
+  EXPECT_EQ(std::ranges::count(doers, 0) + std::ranges::count(doers, 2), 100);
 }
 
 TEST(Team, EachThreadHasItsOwnNumberAndTheCallerIsTheFirst) {

@@ -35,21 +35,20 @@ HWY_INLINE float largest_pair(const float* x) {
 HWY_INLINE void quantize_run(const float* x, float largest, int64_t& sum, IntegerRun& to) {
   const hn::Rebind<int8_t, FloatTag> tag;
   const Floats factor = splat(127 / largest);
-  to.scale = largest / 127;
-  for (int half = 0; half < 2; ++half) {
-    Ints sums = hn::Zero(kInts);
-    for (int i = half * kRunInputs / 2; i < (half + 1) * kRunInputs / 2; i += kLanes) {
-      const Ints levels = hn::NearestInt(hn::Load(kFloats, x + i) * factor);
-      hn::StoreU(hn::DemoteTo(tag, levels), tag, to.levels + i);
-      sums += levels;
-    }
-    const int half_sum = hn::ReduceSum(kInts, sums);
-    to.sums[half] = to.scale * static_cast<float>(half_sum);
-    to.lowerings[half] = -half_sum;
-    sum += half_sum;
-  }
-  to.sums[IntegerRun::kWhole] = to.scale * static_cast<float>(sum);
-  to.lowerings[IntegerRun::kWhole] = to.lowerings[0] + to.lowerings[1];
+  Ints sums[2] = {hn::Zero(kInts), hn::Zero(kInts)};
+  unrolled<kRunInputs / kLanes>([&](int v) HWY_ATTR {
+    const Ints levels = hn::NearestInt(hn::Load(kFloats, x + v * kLanes) * factor);
+    hn::StoreU(hn::DemoteTo(tag, levels), tag, to.levels + v * kLanes);
+    sums[v * kLanes / (kRunInputs / 2)] += levels;
+  });
+  // The two halves' sums share one reduction, in 16 bits each.
+  const int both = hn::ReduceSum(kInts, sums[0] + hn::ShiftLeft<16>(sums[1]));
+  const int first = static_cast<int16_t>(both);
+  const int second = (both - first) >> 16;
+  sum += first + second;
+  const float scale = to.scale = largest / 127;
+  to.sums = {scale * static_cast<float>(first), scale * static_cast<float>(second), scale * static_cast<float>(sum)};
+  to.lowerings = {-first, -second, -first - second};
 }
 
 /// One panel of a weight.
@@ -76,7 +75,7 @@ class CodeMultiplier {
     int panels = 0;
     for (const WeightPart& part : (*call_.program)[op_.projection.weight].parts)
       panels += CodeShape(part, op_.inputs).panels;
-    scratch_.order.share(call_.team, panels, [&](const PairGroup& group, int begin, int end) HWY_ATTR {
+    scratch_.order.share(call_, panels, [&](const PairGroup& group, int begin, int end) HWY_ATTR {
       // A block of rows stays in L2 across the panels.
       for (int r = 0; r < group.count; r += kBlockRows) {
         for (int index = begin; index < end; ++index) compute(index, block_at(group, group.first + r));
@@ -135,18 +134,23 @@ class CodeMultiplier {
     }
   }
 
+  /// Finding a magnitude and dividing by it both take long, so each is done for many runs at a time.
   void quantize(const float* x, InputForm form, InputRuns to) const {
-    const float of_row = op_.quantizes_rows ? std::max(largest_magnitude(x, op_.inputs), kLeastRowMagnitude) : 0;
+    float* const largest = scratch_.magnitudes;
     const int together = form == InputForm::stretches ? kStretchRuns : 1;
+    if (op_.quantizes_rows) std::fill_n(largest, runs_, std::max(largest_magnitude(x, op_.inputs), kLeastRowMagnitude));
+    for (int first = 0; first < runs_ && !op_.quantizes_rows; first += together) {
+      const int count = std::min(together, runs_ - first) * kRunInputs;
+      largest[first] = std::max(largest_magnitude(x + first * kRunInputs, count), kLeastRunMagnitude);
+    }
+    for (int run = 0; run < runs_ && form == InputForm::small_pairs; ++run) {
+      largest[run] = std::max(largest[run], largest_pair(x + run * kRunInputs));
+    }
     for (int first = 0; first < runs_; first += together) {
-      const int runs = std::min(together, runs_ - first);
-      const float* numbers = x + first * kRunInputs;
-      float largest =
-          op_.quantizes_rows ? of_row : std::max(largest_magnitude(numbers, runs * kRunInputs), kLeastRunMagnitude);
-      if (form == InputForm::small_pairs) largest = std::max(largest, largest_pair(numbers));
       int64_t sum = 0;
-      for (int run = first; run < first + runs; ++run) {
-        quantize_run(x + run * kRunInputs, largest, sum, *reinterpret_cast<IntegerRun*>(to[run]));
+      for (int run = first; run < std::min(first + together, runs_); ++run) {
+        hwy::Prefetch(to[run] + 2 * sizeof(IntegerRun) - 1);  // for the next row
+        quantize_run(x + run * kRunInputs, largest[first], sum, *reinterpret_cast<IntegerRun*>(to[run]));
       }
     }
   }
@@ -169,7 +173,7 @@ class CodeMultiplier {
   void compute(int index, const PairGroup& block) const {
     const auto multiply = [&](const Panel& panel, float* totals) HWY_ATTR {
       const InputRuns inputs = runs_at(form_for(panel.shape.scheme), block, block.first);
-      multiply_panel(panel.shape, panel.data, inputs.first, block.count, totals);
+      multiply_panel(panel.shape, panel.data, inputs.first, block.count, totals, call_.instructions.tunes_for_zen4);
     };
     const Panel panel = panel_of(op_.projection.weight, block.expert, index);
     multiply(panel, scratch_.totals);

@@ -15,6 +15,7 @@
 
 #include "backends/cpu/kernels/code_dots-inl.h"
 #include "backends/cpu/kernels/prefetch-inl.h"
+#include "backends/cpu/kernels/zen4-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
@@ -36,6 +37,7 @@ struct BlockWork {
   const std::byte* inputs;  // [run][row], in the scheme's form
   size_t rows;
   float* totals;  // [row][kPanelOutputs]
+  bool tunes_for_zen4;
 
   HWY_INLINE const Factors& factors_at(size_t input) const { return factors[input >> group_shift]; }
   HWY_INLINE float* total(size_t row, size_t output) const { return totals + row * kPanelOutputs + output; }
@@ -103,14 +105,20 @@ struct PartialTile {
     for_each_sum<kRows, kVectors>([&](int r, int v) HWY_ATTR { sums[r][v] = no_partials(); });
   }
 
-  template <int kQuads>
+  template <int kQuads, bool kZen4 = false>
   HWY_INLINE void add(const auto& levels, const IntegerRun* x, int first_quad) {
     HWY_UNROLL(8)
     for (int quad = first_quad; quad < first_quad + kQuads; ++quad) {
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
         HWY_UNROLL(4)
-        for (int r = 0; r < kRows; ++r) sums[r][v] = add_quad(sums[r][v], levels(v, quad), x[r].levels + 4 * quad);
+        for (int r = 0; r < kRows; ++r) {
+          if constexpr (kZen4) {
+            sums[r][v] = zen4::add_quads(levels(v, quad), x[r].levels + 4 * quad, sums[r][v]);
+          } else {
+            sums[r][v] = add_quad(sums[r][v], levels(v, quad), x[r].levels + 4 * quad);
+          }
+        }
       }
     }
   }
@@ -126,7 +134,7 @@ struct ShortSums {
   static constexpr int kPartQuads = std::min(kSpanQuads, Format::kFittingQuads);
   static constexpr int kRows = kPartQuads == kSpanQuads ? kRowsAtOnce : kRowsAtOnce - 1;  // widening takes registers
 
-  template <int kTileRows, int kVectors>
+  template <int kTileRows, int kVectors, bool kZen4 = false>
   static HWY_INLINE void add_run(const BlockWork& work, size_t run, size_t row, size_t output, const auto& levels) {
     const IntegerRun* x = work.x(run, row);
     HWY_UNROLL(2)
@@ -141,7 +149,7 @@ struct ShortSums {
             tile.sums[r][v] = hn::Set(kInts, x[r].lowerings[part]) << hn::Set(kInts, work.lift_shift);
           });
         }
-        tile.template add<kPartQuads>(levels, x, span * kSpanQuads + step);
+        tile.template add<kPartQuads, kZen4>(levels, x, span * kSpanQuads + step);
         HWY_UNROLL(16)
         for (int i = 0; i < kTileRows * kVectors; ++i) {
           Ints& sum = sums[i % kTileRows][i / kTileRows];
@@ -166,13 +174,19 @@ struct ShortSums {
     }
   }
 
-  static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
+  static void multiply_rows(const BlockWork& work, size_t rows) {
+    work.tunes_for_zen4 ? multiply_tiles<kMayBeZen4>(work, rows) : multiply_tiles<false>(work, rows);
+  }
+
+  template <bool kZen4>
+  static HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const BlockWork& given_work, size_t rows) {
     const BlockWork work = given_work;  // which no store can then be thought to change
     for (size_t run = 0; run < work.runs; ++run) {
       work.prefetch<Format::kBits>(run);
       for (size_t output = 0; output < kPanelOutputs; output += kHeldVectors * kLanes) {
         const HeldRun held(StoredRun<Format>{work.codes, run, output});
-        for (size_t row = 0; row < rows; row += kRows) add_run<kRows, kHeldVectors>(work, run, row, output, held);
+        for (size_t row = 0; row < rows; row += kRows)
+          add_run<kRows, kHeldVectors, kZen4>(work, run, row, output, held);
       }
     }
   }
@@ -321,7 +335,7 @@ auto block_kernel_for(const Scheme& scheme) {
 
 /// Gives `totals` as [row][kPanelOutputs].
 inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const std::byte* inputs, int rows,
-                           float* totals) {
+                           float* totals, bool tunes_for_zen4) {
   const Scheme& scheme = shape.scheme;
   const auto multiply = scheme.group == 16 ? block_kernel_for<16>(scheme) : block_kernel_for<32>(scheme);
   const auto widen = widener_for(scheme);
@@ -336,7 +350,8 @@ inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const
     if (input + kBlockColumns > shape.inputs) block = shape.block(input);
     if (input == 0 || block.groups > 0) widen(scheme, panel, block, start, factors);
     multiply({start + block.codes, static_cast<size_t>(block.runs), run_bytes, factors, group_shift, lift_shift,
-              inputs + input / kRunInputs * rows * run_bytes_of(form_for(scheme)), static_cast<size_t>(rows), totals});
+              inputs + input / kRunInputs * rows * run_bytes_of(form_for(scheme)), static_cast<size_t>(rows), totals,
+              tunes_for_zen4});
   }
 }
 

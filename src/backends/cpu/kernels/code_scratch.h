@@ -32,8 +32,8 @@ struct IntegerRun {
 
   int8_t levels[kRunInputs];
   float scale;
-  float sums[3];         // of the numbers that the levels stand for; the whole is from the start of the stretch
-  int32_t lowerings[3];  // minus those of the levels
+  std::array<float, 3> sums;  // of the numbers that the levels stand for; the whole is from the start of the stretch
+  std::array<int32_t, 3> lowerings;  // minus those of the levels
 };
 
 struct FloatRun {
@@ -68,6 +68,7 @@ struct CodeLinearScratch {
     }
     normed = cursor.own<uint16_t>(runs * kRunInputs);
     row = cursor.own<float>(runs * kRunInputs);
+    magnitudes = cursor.own<float>(runs);
     totals = cursor.own<float>(std::min(pairs, kBlockRows) * kPanelOutputs);
     up_totals = cursor.own<float>(std::min(pairs, kBlockRows) * kPanelOutputs);
   }
@@ -78,7 +79,8 @@ struct CodeLinearScratch {
   std::array<std::byte*, kInputForms.size()> inputs{};
   uint16_t* normed;  // one row
   float* row;
-  float* totals;  // [row][kPanelOutputs]
+  float* magnitudes;  // of its runs
+  float* totals;      // [row][kPanelOutputs]
   float* up_totals;
 };
 

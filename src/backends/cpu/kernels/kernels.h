@@ -4,6 +4,7 @@
 
 #include <hwy/highway.h>
 
+#include "backends/cpu/panels.h"
 #include "backends/cpu/product.h"
 
 #define LANEFOLD_DECLARE_KERNELS(target, instruction_set)        \
@@ -40,6 +41,7 @@
   void launch(const GumbelMaxSample& op, const CpuCall& call);   \
   void launch(const RejectionSample& op, const CpuCall& call);   \
   void launch(const TokenLogprob& op, const CpuCall& call);      \
+  void balance_panel(const PanelShape& shape, std::byte* panel); \
   }
 HWY_VISIT_TARGETS(LANEFOLD_DECLARE_KERNELS)
 #undef LANEFOLD_DECLARE_KERNELS

@@ -24,8 +24,12 @@ class HeadTurner {
         paired_(rope.paired) {
     for (int i = 0; i < pairs_; ++i) {
       const float angle = static_cast<float>(call.batch.rows[r].position) * call.vector(rope.frequencies)[i];
-      scratch.cosines[i] = std::cos(angle) * rope.scale;
-      scratch.sines[i] = std::sin(angle) * rope.scale;
+      const int place = paired_ ? 2 * i + 1 : i;
+      scratch.cosines[place] = std::cos(angle) * rope.scale;
+      scratch.sines[place] = std::sin(angle) * rope.scale;
+      if (!paired_) continue;
+      scratch.cosines[place - 1] = scratch.cosines[place];
+      scratch.sines[place - 1] = -scratch.sines[place];
     }
   }
 
@@ -42,12 +46,12 @@ class HeadTurner {
 
  private:
   void turn_neighbours() const {
-    for (int i = 0; i < pairs_; ++i) {
-      const float x = scratch_.head[2 * i];
-      const float y = scratch_.head[2 * i + 1];
-      scratch_.head[2 * i] = x * scratch_.cosines[i] - y * scratch_.sines[i];
-      scratch_.head[2 * i + 1] = y * scratch_.cosines[i] + x * scratch_.sines[i];
-    }
+    const Numbers head = scratch_.head;
+    for_each_piece(2 * pairs_, [&](Piece piece) HWY_ATTR {
+      const Floats numbers = head[piece];
+      head.store(piece, numbers * Numbers(scratch_.cosines)[piece] +
+                            hn::Reverse2(kFloats, numbers) * Numbers(scratch_.sines)[piece]);
+    });
   }
 
   void turn_halves() const {

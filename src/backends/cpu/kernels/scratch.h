@@ -10,6 +10,12 @@ namespace lanefold {
 /// Up to this many rows, a step is bound by reading weights and caches rather than by arithmetic.
 constexpr int kFewRows = 8;
 
+/// For paired products, as PanelBalance is.
+struct RowBalance {
+  float unit;
+  float cross;
+};
+
 struct LinearScratch {
   /// Inputs that are summed from zero before they join the total. A tile's rows of them take half of a 32 KiB L1.
   static constexpr int kSegment = 256;
@@ -19,6 +25,7 @@ struct LinearScratch {
   static constexpr int kBlockRows = 528;
   static constexpr int kBlockPanels = 4;
   static constexpr int kBlockOutputs = kBlockPanels * kPanelOutputs;
+  static constexpr int kLeastWidenedRows = 36;
 
   LinearScratch(const Product& product, const Site& site, ScratchCursor& cursor) : order(product, site, cursor) {
     const size_t width = product.inputs;
@@ -30,6 +37,9 @@ struct LinearScratch {
     normed = cursor.own<uint16_t>(width);
     totals = cursor.own<float>(block);
     up_totals = cursor.own<float>(block);
+    if ((*site.program)[product.projection.weight].type() != DType::f16) return;
+    balances = inputs_are_shared ? cursor.shared<RowBalance>(pairs) : cursor.own<RowBalance>(pairs);
+    if (pairs >= kLeastWidenedRows) widened = cursor.own<float>(kSegment * kBlockOutputs);
   }
 
   PairOrder order;
@@ -38,6 +48,8 @@ struct LinearScratch {
   uint16_t* normed;        // one row
   float* totals;           // [row][kBlockOutputs]
   float* up_totals;
+  RowBalance* balances = nullptr;  // [place]
+  float* widened = nullptr;        // one segment of a block's panels
 };
 
 /// What lies between the three stages of a FusedMoe. Their own scratch follows.
@@ -59,15 +71,15 @@ struct RopeScratch {
   RopeScratch(int head_size, ScratchCursor& cursor)
       : head(cursor.own<float>(head_size)),
         value(cursor.own<float>(head_size)),
-        cosines(cursor.own<float>(head_size / 2)),
-        sines(cursor.own<float>(head_size / 2)) {}
+        cosines(cursor.own<float>(head_size)),
+        sines(cursor.own<float>(head_size)) {}
   RopeScratch(const Rotate& op, const Site& /*site*/, ScratchCursor& cursor) : RopeScratch(op.head_size, cursor) {}
   RopeScratch(const FusedRopeQkAppend& op, const Site& site, ScratchCursor& cursor)
       : RopeScratch((*site.program)[op.cache].head_size, cursor) {}
 
   float* head;
   float* value;
-  float* cosines;
+  float* cosines;  // one for each pair, or for each number where the pairs are neighbours
   float* sines;
 };
 

@@ -211,6 +211,8 @@ class Tile {
     add(row, column, [](Floats x, Floats y, Floats sum) HWY_ATTR { return hn::MulAdd(x, y, sum); });
   }
 
+  HWY_INLINE Floats& at(int r, int v) { return sums_[r][v]; }
+
   HWY_INLINE void store(float* to, size_t stride) {
     for_each([&](int r, int v, Floats& sum) HWY_ATTR { hn::Store(sum, kFloats, to + r * stride + v * kLanes); });
   }
