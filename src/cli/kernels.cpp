@@ -155,9 +155,10 @@ void merge(std::vector<Route>& routes, Route route, Interval Route::* along, Int
   routes.push_back(std::move(route));
 }
 
-/// Rope and attention each have their own lines, even where one port serves both.
+/// The halves of these ops each have their own lines, even where one port serves both.
 std::vector<Op> listed_parts(const Op& op) {
   if (const auto* both = std::get_if<FusedRopeAttention>(&op)) return {both->append, both->attention};
+  if (const auto* both = std::get_if<FusedRoutedMoe>(&op)) return {both->route, both->mixture};
   return {op};
 }
 

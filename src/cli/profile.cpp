@@ -11,6 +11,7 @@ namespace lanefold {
 namespace {
 
 int experts_chosen(const Program& program, const Op& op) {
+  if (const auto* routed = std::get_if<FusedRoutedMoe>(&op)) return routed->route.chosen;
   if (const auto* mixture = std::get_if<FusedMoe>(&op)) return program[mixture->choices].width;
   if (const auto* product = std::get_if<ExpertLinear>(&op)) return program[product->choices].width;
   return 1;

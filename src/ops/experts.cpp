@@ -213,4 +213,25 @@ void expand(Program& program, const FusedMoe& op, Bucket /*bucket*/) {
   record(program, CombineExperts{record(program, second), op.shares, op.residual, op.out});
 }
 
+ValueId record(Program& program, FusedRoutedMoe op) {
+  const size_t recorded = program.ops().size();
+  op.route = record(program, op.route);
+  op.mixture.choices = op.route.choices;
+  op.mixture.shares = op.route.shares;
+  op.mixture.out = record(program, op.mixture);
+  program.take_ops_from(recorded);  // only their checks and their outputs are wanted
+  program.append(op);
+  return op.mixture.out;
+}
+
+void evaluate(Reference& reference, const FusedRoutedMoe& op) {
+  evaluate(reference, op.route);
+  evaluate(reference, op.mixture);
+}
+
+void expand(Program& program, const FusedRoutedMoe& op, Bucket /*bucket*/) {
+  program.append(op.route);
+  program.append(op.mixture);
+}
+
 }  // namespace lanefold

@@ -108,4 +108,23 @@ ValueId record(Program& program, FusedMoe op);
 void evaluate(Reference& reference, const FusedMoe& op);
 void expand(Program& program, const FusedMoe& op, Bucket bucket);
 
+/// A Route, and the mixture of the experts that it chooses.
+struct FusedRoutedMoe {
+  static constexpr std::string_view kName = "fused_routed_moe";
+  Route route;
+  FusedMoe mixture;  // recording sets its choices and shares
+
+  Operands operands() const {
+    return {{route.logits, mixture.in, mixture.residual},
+            {route.choices, route.shares, mixture.out},
+            mixture.operands().matrices,
+            {route.expert_scales, route.choice_bias, mixture.norm.weight, mixture.projection.bias, mixture.up.bias,
+             mixture.down.bias}};
+  }
+};
+/// Gives the mixture's output.
+ValueId record(Program& program, FusedRoutedMoe op);
+void evaluate(Reference& reference, const FusedRoutedMoe& op);
+void expand(Program& program, const FusedRoutedMoe& op, Bucket bucket);
+
 }  // namespace lanefold

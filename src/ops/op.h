@@ -23,7 +23,7 @@ using Op = std::variant<Embed, SelectRows, Slice,                               
                         Linear, FusedLinear, QuantizeRows, BitLinear,                       //
                         Rotate, KvAppend, FusedRopeQkAppend,                                //
                         PagedAttention, AttentionPartial, MergeStates, FusedRopeAttention,  //
-                        Route, ExpertLinear, CombineExperts, FusedMoe,                      //
+                        Route, ExpertLinear, CombineExperts, FusedMoe, FusedRoutedMoe,      //
                         CausalConv, SsmScan, SsmUpdate, GatedDeltaRule,                     //
                         AdjustLogits, AddGumbelNoise, Argmax, SortFilter,                   //
                         GumbelMaxSample, RejectionSample, TokenLogprob>;

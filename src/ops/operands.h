@@ -39,7 +39,7 @@ constexpr size_t index_of(Id id) {
   return static_cast<size_t>(id);
 }
 
-/// Up to five ids, leaving out those that are `none`.
+/// Up to six ids, leaving out those that are `none`.
 template <class Id>
 class IdList {
  public:
@@ -53,7 +53,7 @@ class IdList {
   const Id* end() const { return ids_.data() + size_; }
 
  private:
-  std::array<Id, 5> ids_{};
+  std::array<Id, 6> ids_{};
   size_t size_ = 0;
 };
 

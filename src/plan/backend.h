@@ -46,8 +46,7 @@ struct Step {
   Pass trunk;
   Pass head;             // has no stages if the batch has no outputs
   std::byte* workspace;  // BackendTable::workspace_bytes of device memory
-  /// If given, the step runs to its end, and this gets the time of each stage. Taking the times slows the step a
-  /// little.
+  /// If given, the step runs to its end, a little slower, and this gets the time of each stage.
   std::vector<double>* stage_seconds = nullptr;
 };
 

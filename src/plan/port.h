@@ -84,8 +84,8 @@ struct Port {
 };
 
 /// Makes a table row from a struct with these static members, of which those in brackets are optional:
-///   kName  [kServes and accepts(op, site)]  [kLayout]  [kContains]  [scratch_bytes(op, site)]  launch(op, const
-///   BackendCall&)
+///   kName  [kServes and accepts(op, site)]  [kLayout]  [kContains]  [scratch_bytes(op, site)]
+///   launch(op, const BackendCall&)
 template <class OpType, class BackendCall, class Kernel>
 constexpr Port make_port() {
   Port port{

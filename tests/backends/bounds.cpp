@@ -404,6 +404,12 @@ std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmet
                   expert_products(reference, arithmetic, op.second(), hidden));
 }
 
+std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const FusedRoutedMoe& op,
+                                ValueId out) {
+  return out == op.mixture.out ? numbers_of(reference, arithmetic, op.mixture, out)
+                               : numbers_of(reference, arithmetic, op.route, out);
+}
+
 std::vector<Inexact> numbers_of(Reference& reference, const Arithmetic& arithmetic, const Embed& op, ValueId out) {
   return has_codes(reference.program(), op.table) ? embedded(reference, arithmetic, op)
                                                   : numbers_of<Embed>(reference, arithmetic, op, out);

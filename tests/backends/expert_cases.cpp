@@ -40,7 +40,8 @@ struct ExpertShape {
   bool up = true;
   bool bias = false;
   Gating gating{Activation::silu};
-  bool fused = true;  // or else the first product alone
+  bool fused = true;           // or else the first product alone
+  std::optional<Route> route;  // the rule, if the choice is part of the op
 };
 
 Case expert_case(DType type, ExpertShape shape) {
@@ -48,32 +49,44 @@ Case expert_case(DType type, ExpertShape shape) {
   if (shape.storage.scheme) shape.inputs = width_for(*shape.storage.scheme, shape.inputs);
   if (down.scheme && shape.fused) shape.hidden = width_for(*down.scheme, shape.hidden);
   Random random(shape.experts * shape.hidden);
-  Case c{formatted("{} of {} experts, {} by {}{}", shape.chosen, shape.experts, shape.hidden, shape.inputs,
-                   describe(std::array{shape.storage, down})),
+  Case c{formatted("{} of {} {}experts, {} by {}{}", shape.chosen, shape.experts, shape.route ? "routed " : "",
+                   shape.hidden, shape.inputs, describe(std::array{shape.storage, down})),
          Program(type), plain_steps(random, shape.row_counts)};
   Program& program = c.program;
   const auto bank = [&](int outputs, int inputs, const Storage& storage) {
     return Projection{program.add(random_bank(random, shape.experts, outputs, inputs, storage)),
                       shape.bias ? add_vector(program, random, shape.experts * outputs) : WeightId::none};
   };
-  const ValueId choices = record(program, Route{program.input(shape.experts), shape.chosen}).choices;
+  Route route = shape.route.value_or(Route{});
+  route.logits = program.input(shape.experts);
+  route.chosen = shape.chosen;
+  if (!shape.route) route = record(program, route);
   const Projection gate = bank(shape.hidden, shape.inputs, shape.storage);
   const Projection up = shape.up ? bank(shape.hidden, shape.inputs, shape.storage) : Projection{};
   if (!shape.fused) {
     const int inputs = shape.up ? shape.inputs : shape.chosen * shape.inputs;
-    record(program, ExpertLinear{program.input(inputs, type), choices, gate, shape.gating, up});
+    record(program, ExpertLinear{program.input(inputs, type), route.choices, gate, shape.gating, up});
     return c;
   }
   constexpr int kOutputs = 37;
-  record(program, FusedMoe{.in = program.input(shape.inputs, shape.norm ? DType::f32 : type),
-                           .norm = shape.norm ? add_norm(program, random, shape.inputs) : Norm{},
-                           .choices = choices,
-                           .shares = program.input(shape.chosen),
-                           .projection = gate,
-                           .gating = shape.gating,
-                           .up = up,
-                           .down = bank(kOutputs, shape.hidden, down),
-                           .residual = shape.norm ? program.input(kOutputs) : ValueId::none});
+  const FusedMoe mixture{.in = program.input(shape.inputs, shape.norm ? DType::f32 : type),
+                         .norm = shape.norm ? add_norm(program, random, shape.inputs) : Norm{},
+                         .choices = route.choices,
+                         .shares = shape.route ? ValueId::none : program.input(shape.chosen),
+                         .projection = gate,
+                         .gating = shape.gating,
+                         .up = up,
+                         .down = bank(kOutputs, shape.hidden, down),
+                         .residual = shape.norm ? program.input(kOutputs) : ValueId::none};
+  if (!shape.route) {
+    record(program, mixture);
+    return c;
+  }
+  c.fillers[route.logits] = with_coarse_logits(shape.experts);
+  if (shape.bias) route.expert_scales = add_vector(program, random, shape.experts, 1);
+  if (shape.bias && route.scores == RouterScores::sigmoid)
+    route.choice_bias = add_vector(program, random, shape.experts);
+  record(program, FusedRoutedMoe{route, mixture});
   return c;
 }
 
@@ -98,6 +111,14 @@ Cases expert_cases(DType type) {
       {.inputs = 1160, .hidden = 640, .row_counts = {1}, .storage = {.scheme = kQ4}, .gating = {Activation::gelu_tanh}},
       {.row_counts = {2, 5}, .storage = {.scheme = kQ4K}, .down_storage = Storage{.scheme = kQ6K}, .bias = true},
       {.row_counts = {1, 5}, .storage = {.scheme = kQ8}, .down_storage = plain},
+      {.experts = 70, .chosen = 5, .inputs = 72, .row_counts = {1, 2, 3}, .storage = plain, .route = Route{}},
+      {.experts = 12,
+       .chosen = 3,
+       .row_counts = {1, 2},
+       .storage = {.scheme = kQ4},
+       .bias = true,
+       .route = Route{.scores = RouterScores::sigmoid, .scale = 2.5F, .groups = 4, .kept_groups = 2}},
+      {.row_counts = {2}, .storage = plain, .norm = false, .up = false, .route = Route{.renormalize = false}},
       // An expert gets several tiles of every kernel, the last of them short.
       {.experts = 3, .inputs = 72, .row_counts = {7, 30, 420, 530}, .storage = plain, .bias = true, .fused = false},
       {.experts = 3,

@@ -33,6 +33,10 @@ Cases linear_shape_cases(DType type) {
       {.outputs = 531, .inputs = 72, .row_counts = {2, 130}, .activation = Activation::gelu_tanh, .up = true},
       {.outputs = 35, .inputs = 2312, .row_counts = {1, 3, 8, 16, 33, 70}, .norm = true, .bias = true},
       {.outputs = 19, .inputs = 8200, .row_counts = {1, 17}, .residual = true},
+      {.outputs = 130, .inputs = 1024, .row_counts = {1, 2, 70}, .fused = false},
+      // With an up, few outputs of many inputs do not make a narrow matrix.
+      {.outputs = 35, .inputs = 2312, .row_counts = {1, 3, 8, 16, 33, 70}, .norm = true, .bias = true, .up = true},
+      {.outputs = 19, .inputs = 8200, .row_counts = {1, 17}, .up = true, .residual = true},
       {.outputs = 256, .inputs = 256, .row_counts = {1, 32, 128}, .out = type},
       {.outputs = 35, .inputs = 328, .row_counts = {530}, .fused = false},
       {.outputs = 70, .inputs = 72, .row_counts = {530}, .activation = Activation::silu, .up = true},

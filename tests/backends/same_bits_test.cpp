@@ -89,7 +89,7 @@ void expect_batches_agree(const Target& target, const Transformer& model, int lo
 /// Each linear, expert and attention port, and each of their ops, which takes away all its ports.
 std::set<std::string_view> replaceable_names(const BackendTable& table) {
   std::set<std::string_view> names{FusedLinear::kName, PagedAttention::kName, FusedRopeAttention::kName,
-                                   FusedMoe::kName, SsmUpdate::kName};
+                                   FusedMoe::kName,    FusedRoutedMoe::kName, SsmUpdate::kName};
   for (const Port& port : table.ports) {
     if (port.op.ends_with(Linear::kName) || port.op.starts_with(PagedAttention::kName) ||
         port.op == FusedRopeAttention::kName)
@@ -196,6 +196,12 @@ TEST_P(SameBits, InAHybridModel) {
     expect_ports_agree(target(), *model, uneven_chunks(kPrompt));
   }
   if (simulated()) expect_ports_agree(target(), quantized, {{6}, {1, 3, 2}});
+}
+
+TEST_P(SameBits, BehindANarrowRouter) {
+  const Transformer model(
+      DType::f16, {.hidden = 1032, .head_size = 16, .query_heads = 2, .mlp = 40, .vocabulary = 35, .hybrid = true});
+  expect_chunks_agree(target(), model, simulated() ? 4 : 70, std::array{1, 2});
 }
 
 TEST_P(SameBits, AcrossThreadCounts) {

@@ -23,6 +23,9 @@ Program with_fused_ops(DType type, bool hybrid) {
          FusedRopeQkAppend{.qkv = model.program.input(24), .query_heads = 1, .cache = model.program.add(Cache{1, 8})});
   record(model.program, PagedAttention{model.program.input(8, type), {model.program.add(Cache{1, 8}), 1, 1}});
   record(model.program, FusedLinear{model.hidden, norm, {add_matrix(model.program, random, 8, model.shape.hidden)}});
+  for (const Op& op : std::vector(model.program.ops().begin(), model.program.ops().end())) {
+    if (const auto* routed = std::get_if<FusedRoutedMoe>(&op)) record(model.program, routed->mixture);
+  }
   return model.program;
 }
 

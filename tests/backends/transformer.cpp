@@ -92,13 +92,20 @@ class Recorder {
   ValueId mixture(ValueId x, bool unusual) {
     const int experts = unusual ? 4 : 12;
     const Norm before = norm(shape_.hidden);
-    const Route route =
-        record(program_, Route{begin_block({x, before, projection(experts, shape_.hidden)}), unusual ? 2 : 3,
-                               unusual ? RouterScores::sigmoid : RouterScores::softmax});
+    // A router's weights are seldom quantised.
+    const Projection router = unusual ? projection(experts, shape_.hidden)
+                                      : Projection{add_matrix(program_, random_, experts, shape_.hidden)};
+    const Route route{begin_block({x, before, router}), unusual ? 2 : 3,
+                      unusual ? RouterScores::sigmoid : RouterScores::softmax};
     const auto bank = [&](int outputs, int inputs) { return projection(outputs, inputs, unusual, experts); };
-    return record(program_, FusedMoe{x, before, route.choices, route.shares, bank(shape_.mlp, shape_.hidden),
-                                     unusual ? Gating{Activation::quick_gelu, 2, 1} : Gating{Activation::silu},
-                                     bank(shape_.mlp, shape_.hidden), bank(shape_.hidden, shape_.mlp), x});
+    const FusedMoe mixture{.in = x,
+                           .norm = before,
+                           .projection = bank(shape_.mlp, shape_.hidden),
+                           .gating = unusual ? Gating{Activation::quick_gelu, 2, 1} : Gating{Activation::silu},
+                           .up = bank(shape_.mlp, shape_.hidden),
+                           .down = bank(shape_.hidden, shape_.mlp),
+                           .residual = x};
+    return record(program_, FusedRoutedMoe{route, mixture});
   }
 
  private:

@@ -262,15 +262,15 @@ TEST(Shapes, HaveThePublishedNumberOfParameters) {
   }
 }
 
-TEST(Shapes, ExpertsAreThreeOpsAndEachHasItsOwnSeed) {
+TEST(Shapes, ExpertsAreTwoOpsAndEachHasItsOwnSeed) {
   const Program program = must(must(Model::from_shape("qwen3-30b-a3b", "Q4_K", 1)).record(8)).program;
   ASSERT_EQ(trunk_of(program),
             (std::vector<std::string_view>{"embed", "fused_linear", "fused_rope_attention", "fused_linear"}));
-  ASSERT_EQ(names_of(program.ops(Section::head).first(4)),
-            (std::vector<std::string_view>{"select_rows", "fused_linear", "route", "fused_moe"}));
+  ASSERT_EQ(names_of(program.ops(Section::head).first(3)),
+            (std::vector<std::string_view>{"select_rows", "fused_linear", "fused_routed_moe"}));
   EXPECT_FALSE(program[std::get<FusedLinear>(program.ops(Section::head)[1]).projection.weight].quantized());
   std::set<uint32_t> seeds;
-  for (const WeightId id : std::get<FusedMoe>(program.ops(Section::head)[3]).operands().matrices) {
+  for (const WeightId id : std::get<FusedRoutedMoe>(program.ops(Section::head)[2]).operands().matrices) {
     EXPECT_TRUE(program[id].quantized());
     for (int expert = 0; expert < program[id].experts(); ++expert)
       seeds.insert(program[id].expert(expert).parts[0].seed);

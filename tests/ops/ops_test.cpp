@@ -75,10 +75,9 @@ std::set<std::string_view> expect_equal_expansions(bool hybrid) {
   std::set<std::string_view> names;
   for (const OpKind& kind : op_kinds()) {
     if (!kind.fused) continue;
-    // The halves of that op appear only once it is expanded.
-    const Program before = kind.name == FusedRopeAttention::kName
-                               ? model.program
-                               : expanded(model.program, FusedRopeAttention::kName, {313, 400});
+    // The parts of this op appear only once it is expanded.
+    const std::string_view outer = hybrid ? FusedRoutedMoe::kName : FusedRopeAttention::kName;
+    const Program before = kind.name == outer ? model.program : expanded(model.program, outer, {313, 400});
     const Program program = expanded(before, kind.name, {313, 400});
     must(program.status());
     if (program.ops().size() == before.ops().size()) continue;

@@ -11,7 +11,7 @@ endfunction()
 
 kernel_group(attention attention)
 kernel_group(fused_moe fused_moe)
-kernel_group(linear grouped linear_decode linear_tile packed_matrix)
+kernel_group(linear grouped linear_decode linear_tile narrow_decode packed_matrix)
 kernel_group(quantized quantized_linear quantized_matrix quantized_tile)
 kernel_group(quantized_decode quantized_decode)
 kernel_group(recurrent convolution scan)

@@ -6,11 +6,11 @@ namespace {
 
 std::vector<Port> list_ports() {
   constexpr std::array kLists{platform_ports,       embed_ports,         quantized_decode_ports,
-                              quantized_tile_ports, linear_decode_ports, linear_tile_ports,
-                              norm_ports,           rope_ports,          attention_ports,
-                              merge_ports,          elementwise_ports,   logits_ports,
-                              rejection_ports,      route_ports,         fused_moe_ports,
-                              convolution_ports,    scan_ports};
+                              quantized_tile_ports, narrow_decode_ports, linear_decode_ports,
+                              linear_tile_ports,    norm_ports,          rope_ports,
+                              attention_ports,      merge_ports,         elementwise_ports,
+                              logits_ports,         rejection_ports,     route_ports,
+                              fused_moe_ports,      convolution_ports,   scan_ports};
   std::vector<Port> ports;
   for (const auto list : kLists) {
     for (const Port& port : list()) ports.push_back(port);

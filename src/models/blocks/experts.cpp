@@ -50,16 +50,15 @@ Projection add_bank(const Scope& weights, Bank bank) {
   return projection;
 }
 
-FusedMoe experts_with(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config,
-                      Projection projection, Projection up) {
-  return {.in = x.value,
-          .norm = x.norm,
-          .choices = choice.choices,
-          .shares = choice.shares,
-          .projection = projection,
-          .gating = config.gating,
-          .up = up,
-          .down = add_bank(weights, load_bank(weights, "down_proj", x.width, config.width, config))};
+FusedRoutedMoe experts_with(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config,
+                            Projection projection, Projection up) {
+  return {choice,
+          {.in = x.value,
+           .norm = x.norm,
+           .projection = projection,
+           .gating = config.gating,
+           .up = up,
+           .down = add_bank(weights, load_bank(weights, "down_proj", x.width, config.width, config))}};
 }
 
 std::string_view expert_count_key(const Config& config) {
@@ -107,10 +106,11 @@ Route route(const BlockInput& x, const Scope& router, const ExpertsConfig& confi
   if (op.scores == RouterScores::sigmoid) {
     op.choice_bias = router.add(router.vector("e_score_correction_bias", {config.count}));
   }
-  return record(router.program(), op);
+  return op;
 }
 
-FusedMoe gated_experts(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config) {
+FusedRoutedMoe gated_experts(const BlockInput& x, const Route& choice, const Scope& weights,
+                             const ExpertsConfig& config) {
   const int width = config.width;
   const bool merged = (weights / "gate_up_proj").exists();
   Bank first = load_bank(weights, merged ? "gate_up_proj" : "gate_proj", merged ? 2 * width : width, x.width, config);
@@ -120,17 +120,18 @@ FusedMoe gated_experts(const BlockInput& x, const Route& choice, const Scope& we
   return experts_with(x, choice, weights, config, gate, up);
 }
 
-FusedMoe ungated_experts(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config) {
+FusedRoutedMoe ungated_experts(const BlockInput& x, const Route& choice, const Scope& weights,
+                               const ExpertsConfig& config) {
   const Projection up = add_bank(weights, load_bank(weights, "up_proj", config.width, x.width, config));
   return experts_with(x, choice, weights, config, up, {});
 }
 
-FusedMoe sparse_mlp(const BlockInput& x, const Scope& weights, const ExpertsConfig& config) {
+FusedRoutedMoe sparse_mlp(const BlockInput& x, const Scope& weights, const ExpertsConfig& config) {
   return gated_experts(x, route(x, weights / "gate", config), weights / "experts", config);
 }
 
-void operator+=(Stream& x, FusedMoe experts) {
-  experts.residual = x.value;
+void operator+=(Stream& x, FusedRoutedMoe experts) {
+  experts.mixture.residual = x.value;
   x.value = record(x.program(), experts);
 }
 

@@ -24,18 +24,20 @@ ExpertsConfig read_experts(const Config& config, std::string_view width_key, Act
 /// DeepSeek-V3's rule: sigmoid scores, chosen with a bias and by groups.
 void read_sigmoid_routing(const Config& config, ExpertsConfig& experts);
 
-/// Records the `router`'s linear and its choice.
+/// Records the `router`'s linear, and gives the choice that is to be made from it.
 Route route(const BlockInput& x, const Scope& router, const ExpertsConfig& config);
 
 /// Like a BlockOutput, these are recorded where their result is used.
 /// Each expert is down_proj(activation(gate_proj(x)) * up_proj(x)).
-FusedMoe gated_experts(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config);
+FusedRoutedMoe gated_experts(const BlockInput& x, const Route& choice, const Scope& weights,
+                             const ExpertsConfig& config);
 /// Each expert is down_proj(activation(up_proj(x))).
-FusedMoe ungated_experts(const BlockInput& x, const Route& choice, const Scope& weights, const ExpertsConfig& config);
+FusedRoutedMoe ungated_experts(const BlockInput& x, const Route& choice, const Scope& weights,
+                               const ExpertsConfig& config);
 
 /// The usual module: gated `experts`, with `gate` as their router.
-FusedMoe sparse_mlp(const BlockInput& x, const Scope& weights, const ExpertsConfig& config);
+FusedRoutedMoe sparse_mlp(const BlockInput& x, const Scope& weights, const ExpertsConfig& config);
 
-void operator+=(Stream& x, FusedMoe experts);
+void operator+=(Stream& x, FusedRoutedMoe experts);
 
 }  // namespace lanefold

@@ -150,6 +150,31 @@ class Attender {
     }
   }
 
+  /// One row of several tiles that follow each other.
+  struct SharedHead {
+    int first;  // in numbers, from the start of shared memory
+    int row;
+    int tile_numbers;
+    int columns;
+
+    DEVICE void store(int column, uint16_t bits) const {
+      const int tile = static_cast<int>(static_cast<unsigned>(column) / kPaneColumns);
+      if (column < columns)
+        (&shared_memory<uint16_t>())[first + tile * tile_numbers + Pane::place(row, column & (kPaneColumns - 1))] =
+            bits;
+    }
+  };
+
+  /// Of a query, or of the newest key (-2) or value (-1).
+  DEVICE SharedHead shared_head(int item) const {
+    constexpr int kQueryNumbers = sizeof(Queries) / sizeof(uint16_t);
+    constexpr int kPaneNumbers = sizeof(Pane) / sizeof(uint16_t);
+    if (item >= 0) return {0, item, kQueryNumbers, kPanes * kPaneColumns};
+    const int turn = (item + 2) * kPanes;
+    return {kPanes * kQueryNumbers + turn * kPaneNumbers, last_key_ % kSpanTokens, kPaneNumbers,
+            last_key_ / kSpanTokens == first_span_ ? (kEarlyPanes - turn) * kPaneColumns : 0};
+  }
+
   /// Puts the queries straight into shared memory. The block that has the newest key makes it and its value too, and
   /// puts them into such panes as came early. A wave takes one of the two, or else every fourth query.
   DEVICE void append_own_heads() const {
@@ -162,15 +187,11 @@ class Attender {
       return item >= 0 ? tile_.kv_head * a_.group + item
                        : a_.fresh.query_heads + (item + 2) * a_.cache.heads + tile_.kv_head;
     });
+    SharedHead copies[kMostFreshHeads / kWaves];
+    UNROLL
+    for (int i = 0; i < kMostFreshHeads / kWaves; ++i) copies[i] = shared_head(item_of(i));
     await_inputs();
-    heads.deliver(kType, [&](int i, int column, uint16_t bits) {
-      const int turn = (item_of(i) + 2) * kPanes + column / kPaneColumns;
-      if (item_of(i) >= 0) {
-        *shared().queries[column / kPaneColumns].at(item_of(i), column % kPaneColumns) = bits;
-      } else if (kEarlyPanes > 0 && turn < kEarlyPanes && last_key_ / kSpanTokens == first_span_) {
-        *shared().ring[turn].at(last_key_ % kSpanTokens, column % kPaneColumns) = bits;
-      }
-    });
+    heads.deliver(kType, [&](int i, int column, uint16_t bits) { copies[i].store(column, bits); });
     sync_block();
   }
 

@@ -79,25 +79,36 @@ class Folder {
     }
   }
 
+  /// The usual case has no branch for each number.
+  template <DType kType>
   DEVICE void store(const ScoringArguments& a, const QueryTile& tile, int first_column, const Destination& out) const {
+    const bool is_full = first_column + kColumnTiles / Team::kPaneTiles * kPaneColumns <= a.cache.head_size;
+    if (out.type == kType && is_full) return store_rows<true>(a, tile, first_column, {out.data, kType});
+    store_rows<false>(a, tile, first_column, out);
+  }
+
+ private:
+  template <bool kFull>
+  DEVICE void store_rows(const ScoringArguments& a, const QueryTile& tile, int first_column,
+                         const Destination& out) const {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
       if (Team::query(r) >= tile.count) continue;
-      const size_t first = tile.index(a, Team::query(r)) * a.cache.head_size;
+      const size_t first =
+          tile.index(a, Team::query(r)) * a.cache.head_size + first_column + Team::column(0) + sum_column(0);
       const float normaliser = folds_[r].normaliser();
       UNROLL
       for (int c = 0; c < kColumnTiles; ++c) {
         UNROLL
         for (int i = 0; i < kLaneNumbers; ++i) {
           const int column = first_column + Team::column(c) + sum_column(i);
-          if (FragmentLayout::lane_row(i) == r && column < a.cache.head_size)
-            out.store(first + column, sums_[c].at[i] * normaliser);
+          if (FragmentLayout::lane_row(i) == r && (kFull || column < a.cache.head_size))
+            out.store(first + Team::column_step(c) + FragmentLayout::column(0, i), sums_[c].at[i] * normaliser);
         }
       }
     }
   }
 
- private:
   SpanFold folds_[kLaneRows];
   Sums sums_[kColumnTiles];
 };
@@ -133,7 +144,7 @@ DEVICE void attend_whole(const WholeArguments& whole) {
       block.fetch_step();
     }
     block.run(folder);
-    folder.store(a, tile, pane * kPaneColumns, whole.out);
+    folder.template store<kType>(a, tile, pane * kPaneColumns, whole.out);
   }
 }
 

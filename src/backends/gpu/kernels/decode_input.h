@@ -23,26 +23,41 @@ class InputRows {
                    NormPartials& partials) const {
     NO_UNROLL
     for (int row = 0; row < rows_; ++row) {
-      const int first = row * a.inputs;
-      uint16_t* const own = numbers_ + row * pitch_;
-      int copied_from = 0;
       if (prologue.does_anything()) {
         if (row > 0) sync_block();
-        prologue.apply(static_cast<const float*>(a.in) + first, partials, {own, type}, 0);
-        copied_from = a.inputs;
+        prologue.apply(static_cast<const float*>(a.in) + row * a.inputs, partials, {numbers_ + row * pitch_, type}, 0);
       }
-      NO_UNROLL
-      for (int column = copied_from + thread_index() * 8; column < a.depth(); column += kThreads * 8) {
-        const bool present = column < a.inputs;
-        copy_async(own + column, static_cast<const uint16_t*>(a.in) + (present ? first + column : 0), present);
-      }
+      copy_row<kThreads>(a, row, (prologue.does_anything() ? a.inputs : 0) + thread_index() * 8);
     }
+    await_rows();
+  }
+
+  /// The same for several rows with no prologue.
+  template <int kThreads>
+  DEVICE void copy_by_waves(const LinearArguments& a) const {
+    NO_UNROLL
+    for (int row = wave_index(); row < rows_; row += kThreads / kWaveLanes)
+      copy_row<kWaveLanes>(a, row, lane_index() * 8);
+    await_rows();
+  }
+
+ private:
+  template <int kCopiers>
+  DEVICE void copy_row(const LinearArguments& a, int row, int first_column) const {
+    NO_UNROLL
+    for (int column = first_column; column < a.depth(); column += kCopiers * 8) {
+      const bool present = column < a.inputs;
+      copy_async(numbers_ + row * pitch_ + column,
+                 static_cast<const uint16_t*>(a.in) + (present ? row * a.inputs + column : 0), present);
+    }
+  }
+
+  DEVICE static void await_rows() {
     commit_copies();
     await_copies<0>();
     sync_block();
   }
 
- private:
   LANEFOLD_PORTABLE static int pitch_for(int inputs) { return round_up(inputs, kDepthUnit) + 8; }  // 8 shifts the banks
 
   uint16_t* numbers_;

@@ -131,6 +131,7 @@ class FreshHeads {
       }
       const NormArguments norm = kv_head < 0 ? a.query_norm : head.turned ? a.key_norm : a.value_norm;
       head.normed = norm.weight != nullptr;
+      any_is_normed_ |= head.normed;
       head.epsilon = norm.epsilon;
       head.weights = pairs_.load(norm.weight);
       for_each(head.weights, [&](float& weight, int, int) { weight += norm.offset; });
@@ -143,10 +144,13 @@ class FreshHeads {
     Numbers numbers[kHeads];
     UNROLL
     for (int i = 0; i < kHeads; ++i) numbers[i] = pairs_.load(heads_[i].from);
+    if (any_is_normed_) {  // with no branch between them, the heads' sums overlap
+      UNROLL
+      for (int i = 0; i < kHeads; ++i) apply_norm(heads_[i], numbers[i]);
+    }
     UNROLL
     for (int i = 0; i < kHeads; ++i) {
       const Head& head = heads_[i];
-      if (head.normed) apply_norm(head, numbers[i]);
       if (head.from == nullptr) continue;
       pairs_.store(numbers[i], head.turned, [&](int column, float number) {
         const auto bits = static_cast<uint16_t>(to_halves(type, number, 0));
@@ -178,12 +182,14 @@ class FreshHeads {
     float squares = 0;
     for_each(numbers, [&](float x, int, int) { squares = fmaf(x, x, squares); });
     const float scale = fast_reciprocal_root(fmaf(across_lanes(squares, Sum()), per_number_, head.epsilon));
-    for_each(numbers, [&](float& x, int pair, int half) { x *= scale * head.weights.at[pair][half]; });
+    for_each(numbers,
+             [&](float& x, int pair, int half) { x *= head.normed ? scale * head.weights.at[pair][half] : 1; });
   }
 
   HeadPairs<kLongestHead> pairs_;
   int size_;
   float per_number_;
+  bool any_is_normed_ = false;
   Head heads_[kHeads];
 };
 

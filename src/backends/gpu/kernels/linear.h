@@ -1,7 +1,8 @@
 #pragma once
 
 // What all linear kernels share. Weights are the left operand and tokens the right, and every kernel for 16-bit
-// weights adds a strip's tiles in order into one sum, so all of them give the same bits.
+// weights adds a strip's tiles in order into one sum, so all of them give the same bits. Narrow matrices are the
+// exception, and have kernels of their own.
 
 #include "backends/gpu/kernels/norm_row.h"
 #include "backends/gpu/kernels/quantized_matrix.h"
@@ -219,6 +220,17 @@ DEVICE void finish_products(const LinearArguments& a, const EpilogueKind& kind, 
   });
 }
 
+/// Adds a segment's sums to the totals, and starts the next.
+template <int kTiles>
+DEVICE void end_segment(Sums (&sums)[kTiles], Sums (&totals)[kTiles]) {
+  UNROLL
+  for (int t = 0; t < kTiles; ++t) {
+    UNROLL
+    for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) totals[t].at[i] += sums[t].at[i];
+    sums[t] = {};
+  }
+}
+
 /// A block's products, in shared memory. Passing through here lets the epilogue store whole lines whatever the
 /// fragments' layout, and exist once, as a loop.
 template <int kStrips, int kTokens>
@@ -262,13 +274,30 @@ inline const Layout* layout_for(const Site& site, const FusedLinear& op) {
   return std::ranges::all_of(op.operands().matrices, fits) ? &kSlabStrips : &kFragmentStrips;
 }
 
+/// A matrix such as a router's has too few strips to keep a device busy. So its inputs are cut into segments, each of
+/// which is summed from zero, and the sums are added in order.
+struct Narrow {
+  static constexpr int kMostOutputs = 512;
+  static constexpr int kLeastInputs = 1024;
+  static constexpr int kSegments = 16;
+
+  static bool describes(const Site& site, const FusedLinear& op) {
+    const Weight& weight = (*site.program)[op.projection.weight];
+    return weight.rows() <= kMostOutputs && weight.columns >= kLeastInputs && weight.experts() == 1 &&
+           !given(op.up.weight) && layout_for(site, op) == &kFragmentStrips;
+  }
+  LANEFOLD_PORTABLE static int segment_columns(int inputs) {
+    return round_up(divide_up(inputs, kSegments), kDepthUnit);
+  }
+};
+
 /// Makes a kernel serve any linear op. `Kernel` takes a FusedLinear, and need not check its input width or its formats.
 template <class Kernel>
 struct AnyLinear : Kernel {
   static bool accepts(const auto& op, const Site& site) {
     const FusedLinear fused = as_fused(op);
     return has_whole_chunks(site, fused.projection.weight) && layout_for(site, fused) == Kernel::kLayout &&
-           Kernel::accepts(fused, site);
+           Narrow::describes(site, fused) == std::is_base_of_v<Narrow, Kernel> && Kernel::accepts(fused, site);
   }
   static size_t scratch_bytes(const auto& op, const Site& site)
     requires requires { Kernel::scratch_bytes(as_fused(op), site); }

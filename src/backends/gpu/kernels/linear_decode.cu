@@ -5,7 +5,6 @@
 
 #include "backends/gpu/kernels/decode_input.h"
 #include "backends/gpu/kernels/finisher.h"
-#include "backends/gpu/kernels/route.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -18,10 +17,6 @@ constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
 /// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
 constexpr int kStages = kCopiesOverlap ? 6 : 1;
 
-/// So few rings, as a router's, would wait on memory at every lap. The cache is asked for the rest of their strips.
-constexpr int kFewBlocks = 16;
-constexpr int kLineNumbers = 32;
-
 struct Shared {
   alignas(16) uint16_t rings[kStrips][kStages][kStageNumbers];
   Products<kStrips, kMaxRows> products;
@@ -31,12 +26,8 @@ struct Shared {
 
 size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 
-struct StreamArguments : LinearArguments {
-  bool passes_on;
-};
-
 template <DType kType>
-KERNEL(kDecodeThreads) linear_decode(StreamArguments a) {
+KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
   auto& shared = shared_memory<Shared>();
   const int wave = wave_index();
   const int steps = a.depth() / kDepthUnit;
@@ -56,16 +47,9 @@ KERNEL(kDecodeThreads) linear_decode(StreamArguments a) {
   if (wave < kStrips) {
     for (int stage = 0; stage < kStages; ++stage) fetch(stage, stage);
   }
-  if (wave < kStrips && blocks_x() <= kFewBlocks) {
-    NO_UNROLL
-    for (int i = kStages * kStageNumbers + lane_index() * kLineNumbers; i < steps * kStageNumbers;
-         i += kWaveLanes * kLineNumbers) {
-      prefetch(strip + i);
-    }
-  }
   const int own_strips = a.up != nullptr ? 1 : kStrips;  // of each matrix
   Finisher<kDecodeThreads> finisher(a, block_x() * own_strips, own_strips, kColumnBits);
-  a.passes_on ? await_inputs_and_pass_on() : await_inputs();
+  await_inputs();
   finisher.load_residual();
   const InputRows x(&shared + 1, a);
   x.load(a, kType, prologue, shared.partials);
@@ -91,7 +75,7 @@ KERNEL(kDecodeThreads) linear_decode(StreamArguments a) {
 }
 
 struct DecodeKernel {
-  static constexpr std::string_view kName = kPassingLinear;
+  static constexpr std::string_view kName = "linear_decode";
   static constexpr std::string_view kServes =
       "1 or 2 rows that fit in shared memory, of a width that is a multiple of 8";
   static constexpr const Layout* kLayout = &kFragmentStrips;
@@ -102,7 +86,7 @@ struct DecodeKernel {
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
-    const StreamArguments a{arguments_of(call, Product(op)), precedes_route(call)};
+    const LinearArguments a = arguments_of(call, Product(op));
     call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
                         {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
   }

@@ -91,7 +91,7 @@ DEVICE void multiply_step(Sums (&sums)[T::kOwnStrips][T::kOwnTiles], const typen
   }
 }
 
-template <DType kType, class T>
+template <DType kType, class T, bool kNarrow>
 KERNEL(kTileThreads) linear_tile(LinearArguments a) {
   auto& shared = shared_memory<typename T::Shared>();
   const BlockTile tile = a.tile(T::kTokens, T::kStrips);
@@ -110,6 +110,9 @@ KERNEL(kTileThreads) linear_tile(LinearArguments a) {
   const int token = wave_index() / (T::kStrips / T::kOwnStrips) * T::kOwnTiles * kTileSide;
   const bool has_work = token < tile.count;
   Sums sums[T::kOwnStrips][T::kOwnTiles];
+  Sums totals[T::kOwnTiles];  // of a narrow matrix's segments
+  const int segment_steps = Narrow::segment_columns(a.inputs) / kStepColumns;
+  static_assert(!kNarrow || T::kOwnStrips == 1);
   for (int step = 0; step < steps; ++step) {
     await_copies<T::kStages - 2>();
     sync_block();  // this step's stage is full, and every wave has left the one that is refilled next
@@ -119,6 +122,7 @@ KERNEL(kTileThreads) linear_tile(LinearArguments a) {
     }
     commit_copies();
     if (has_work) multiply_step<kType, T>(sums, shared.ring[step % T::kStages], strip, token);
+    if (kNarrow && ((step + 1) % segment_steps == 0 || step + 1 == steps)) end_segment(sums[0], totals);
   }
 
   sync_block();
@@ -126,14 +130,15 @@ KERNEL(kTileThreads) linear_tile(LinearArguments a) {
     UNROLL
     for (int s = 0; s < T::kOwnStrips; ++s) {
       UNROLL
-      for (int t = 0; t < T::kOwnTiles; ++t) shared.products.put(sums[s][t], strip + s, token + t * kTileSide);
+      for (int t = 0; t < T::kOwnTiles; ++t)
+        shared.products.put(kNarrow ? totals[t] : sums[s][t], strip + s, token + t * kTileSide);
     }
   }
   sync_block();
   shared.products.template finish<kTileThreads>(a, tile);
 }
 
-template <class T, int kRowLimit>
+template <class T, int kRowLimit, bool kNarrow = false>
 struct TileKernel {
   static constexpr const Layout* kLayout = &kFragmentStrips;
   static constexpr int kTokens = T::kTokens;
@@ -144,7 +149,7 @@ struct TileKernel {
 
   static void launch(const Product& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, op);
-    call.stream->launch(is_bf16(call) ? linear_tile<DType::bf16, T> : linear_tile<DType::f16, T>,
+    call.stream->launch(is_bf16(call) ? linear_tile<DType::bf16, T, kNarrow> : linear_tile<DType::f16, T, kNarrow>,
                         {a.grid(T::kTokens, T::kStrips), threads_in(call, kWaves), sizeof(typename T::Shared)}, a);
   }
 };
@@ -168,8 +173,17 @@ struct Tile128 : TileKernel<Tiling<8, kWideTokens, 4, kWideTokens / 2, 3>, INT32
   static constexpr std::string_view kServes = "rows with no norm, of a width that is a multiple of 8";
 };
 
+struct NarrowTile : TileKernel<Tiling<2, 32, 1, 16, 8>, INT32_MAX, true>, Narrow {
+  static constexpr std::string_view kName = "narrow_tile";
+  static constexpr std::string_view kServes = "up to 512 outputs of 1,024 inputs or more, with no norm";
+};
+
 }  // namespace
 
-std::vector<Port> linear_tile_ports() { return tile_ports<Tile16, Tile64, Tile128>(); }
+std::vector<Port> linear_tile_ports() {
+  std::vector<Port> ports = linear_ports<NarrowTile>();
+  std::ranges::copy(tile_ports<Tile16, Tile64, Tile128>(), std::back_inserter(ports));
+  return ports;
+}
 
 }  // namespace lanefold::gpu

@@ -113,7 +113,7 @@ class RowPrologue {
 
   /// Rounding keeps the order of numbers, so the largest can be found before the norm's scale is known.
   DEVICE Factors pool(const float (&squares)[kAdders], float largest, NormPartials& partials) const {
-    largest = across_lanes(largest, Max());
+    if (quantizes_) largest = across_lanes(largest, Max());
     UNROLL
     for (int j = 0; j < kAdders; ++j) {
       const int adder = j * kThreads + thread_index();
@@ -124,10 +124,10 @@ class RowPrologue {
     }
     sync_block();
     const float total = across_lanes<kNormGroups>(partials.squares[thread_index() % kNormGroups], Sum());
-    largest = across_lanes<kNormGroups>(partials.largest[thread_index() % kNormGroups], Max());
     Factors factors;
     if (norm_.weight != nullptr) factors.scale = fast_reciprocal_root(fmaf(total, per_number_, norm_.epsilon));
     if (quantizes_) {
+      largest = across_lanes<kNormGroups>(partials.largest[thread_index() % kNormGroups], Max());
       factors.to_codes = 127 / fmaxf(largest * factors.scale, kLeastRowMagnitude);
       factors.from_codes = fast_divide(1, factors.to_codes);
     }

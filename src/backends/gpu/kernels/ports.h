@@ -17,6 +17,7 @@ std::vector<Port> linear_decode_ports();
 std::vector<Port> linear_tile_ports();
 std::vector<Port> logits_ports();
 std::vector<Port> merge_ports();
+std::vector<Port> narrow_decode_ports();
 std::vector<Port> norm_ports();
 std::vector<Port> quantized_decode_ports();
 std::vector<Port> quantized_tile_ports();

@@ -78,17 +78,6 @@ struct SlabRange {
       : begin(a.segment_start(block_z())), end(a.segment_sums != nullptr ? a.segment_start(block_z() + 1) : a.slabs) {}
 };
 
-/// Adds a segment's sums to the totals, and starts the next.
-template <int kTiles>
-DEVICE void end_segment(Sums (&sums)[kTiles], Sums (&totals)[kTiles]) {
-  UNROLL
-  for (int t = 0; t < kTiles; ++t) {
-    UNROLL
-    for (int i = 0; i < FragmentLayout::kLaneNumbers; ++i) totals[t].at[i] += sums[t].at[i];
-    sums[t] = {};
-  }
-}
-
 /// Ends such a kernel, whose ring is free to be overwritten once every wave is here.
 template <int kBatch = 4, int kTiles>
 DEVICE void finish_block(const QuantizedArguments& a, const BlockTile& tile, const Sums (&totals)[kTiles]) {

@@ -67,9 +67,8 @@ struct Teams {
   /// Which of the block's queries this lane's r-th row is.
   DEVICE static int query(int r) { return first_query() + FragmentLayout::row(lane_index(), r); }
   /// The first column of this wave's c-th tile of a state.
-  DEVICE static int column(int c) {
-    return c / kPaneTiles * kPaneColumns + (member() * kPaneTiles + c % kPaneTiles) * 16;
-  }
+  DEVICE static int column(int c) { return member() * kPaneTiles * 16 + column_step(c); }
+  DEVICE static int column_step(int c) { return c / kPaneTiles * kPaneColumns + c % kPaneTiles * 16; }
 };
 
 }  // namespace lanefold::gpu::attention

@@ -21,6 +21,14 @@ DEVICE T pinned(T value) {
   return value;
 }
 
+/// For work that is done while waiting for the previous kernel, and that the compiler would put off until after.
+DEVICE int settled(int value) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
 /// Whether same_in_wave() costs less than it saves even outside a loop, and lets lanes be absent.
 #if defined(__HIP_DEVICE_COMPILE__)
 constexpr bool kScalarsAreFree = true;

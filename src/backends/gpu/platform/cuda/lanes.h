@@ -116,9 +116,8 @@ DEVICE void copy_async(void* to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(present ? 16 : 0));
 }
-/// The same for bytes that are read once. `to` must not be the sum of
-/// a lane's part and a part that varies for the whole wave: CUDA 13.0 compiles that into an illegal instruction for
-/// sm_90. tests/hardware/test_cuda.py looks for it.
+/// The same for bytes that are read once. `to` must not be the sum of a lane's part and a part that varies for the
+/// whole wave: CUDA 13.0 compiles that into an illegal instruction for sm_90. tests/hardware/test_cuda.py looks for it.
 DEVICE void stream_async(void* to, const void* from) {
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "l"(read_once()));
