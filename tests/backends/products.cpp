@@ -9,24 +9,49 @@ namespace {
 /// A few f32 operations.
 constexpr double kStepsError = 0x1p-21;
 
-/// To whole multiples of 1/127 of the largest magnitude, or of `least`. Exact numbers give exact multiples.
-/// With `pairs`, the sum of each two numbers counts as a magnitude too.
-void quantize(std::span<Inexact> group, double least, bool pairs = false) {
+Inexact largest_of(std::span<const Inexact> sizes, double least = 0) {
+  Inexact largest{least};
+  for (const Inexact& size : sizes) largest.value = std::max(largest.value, size.value);
+  for (const Inexact& size : sizes) {
+    if (size.value + size.error >= largest.value) largest.error = std::max(largest.error, size.error);
+  }
+  return largest;
+}
+
+/// With `pairs`, the sum of each two numbers counts too.
+std::vector<Inexact> magnitudes_of(std::span<const Inexact> group, bool pairs = false) {
   std::vector<Inexact> sizes(group.begin(), group.end());
   for (size_t i = 1; pairs && i < group.size(); i += 2) {
     sizes.push_back({group[i - 1].value + group[i].value, group[i - 1].error + group[i].error});
   }
-  Inexact largest{least};
-  for (const Inexact& size : sizes) largest.value = std::max(largest.value, std::abs(size.value));
-  if (largest.value == 0) return;
-  for (const Inexact& size : sizes) {
-    if (std::abs(size.value) + size.error >= largest.value) largest.error = std::max(largest.error, size.error);
-  }
+  for (Inexact& size : sizes) size.value = std::abs(size.value);
+  return sizes;
+}
+
+/// The least unit, of either sign, that gives levels from -128 to 127, and at most 112 to the first 16 numbers.
+Inexact unit_with_room(std::span<const Inexact> run) {
+  const auto with_sign = [&](float sign) {
+    std::vector<Inexact> sizes;
+    for (size_t i = 0; i < run.size(); ++i) {
+      for (const float last_level : {i < 16 ? 112.0F : 127.0F, -128.0F}) {
+        const float factor = 127 * sign / last_level;
+        sizes.push_back({static_cast<float>(run[i].value) * factor, run[i].error * std::abs(factor)});
+      }
+    }
+    return largest_of(sizes);
+  };
+  const auto [unit, other] = std::ranges::minmax({with_sign(1), with_sign(-1)}, {}, &Inexact::value);
+  return {unit.value, std::max(unit.error, unit.value - (other.value - other.error))};
+}
+
+/// To whole multiples of `unit` / 127. Exact numbers give exact multiples.
+void quantize(std::span<Inexact> group, Inexact unit) {
+  if (unit.value == 0) return;
   for (Inexact& x : group) {
     const auto moved = [&](int way) {
-      const float factor = 127 / static_cast<float>(largest.value - way * largest.error);
+      const float factor = 127 / static_cast<float>(unit.value - way * unit.error);
       const float level = std::nearbyint(static_cast<float>(std::abs(x.value) + way * x.error) * factor);
-      return level * (largest.value + way * largest.error) / 127;
+      return level * (unit.value + way * unit.error) / 127;
     };
     x = {std::copysign(moved(0), x.value), moved(1) - moved(-1)};
   }
@@ -94,9 +119,11 @@ std::vector<Factor> factors_of(const Program& program, const Arithmetic& arithme
 std::vector<Inexact> quantized_for(const Scheme& scheme, size_t width, std::vector<Inexact> x) {
   if (scheme.levels == Levels::e4m3) return x;
   const size_t group = scheme.bits == 2 && scheme.group % 128 == 0 ? 128 : 32;
+  const bool pairs = scheme.bits == 8 || scheme.levels == Levels::iq4;
   for (size_t first = 0, count = 0; first < x.size(); first += count) {
     count = std::min(group, width - first % width);
-    quantize(std::span(x).subspan(first, count), 0, scheme.bits == 8 || scheme.levels == Levels::iq4);
+    const std::span run = std::span(x).subspan(first, count);
+    quantize(run, group == 32 && !pairs ? unit_with_room(run) : largest_of(magnitudes_of(run, pairs)));
   }
   return x;
 }
@@ -130,7 +157,8 @@ std::vector<Inexact> multiplicands(Reference& reference, const BitLinear& op, bo
   std::vector<Inexact> numbers = normed(reference, op.linear, kStepsError);
   const size_t width = reference.program()[op.linear.in].width;
   for (size_t first = 0; first < numbers.size(); first += width) {
-    quantize(std::span(numbers).subspan(first, width), kLeastRowMagnitude);
+    const std::span row = std::span(numbers).subspan(first, width);
+    quantize(row, largest_of(magnitudes_of(row), kLeastRowMagnitude));
   }
   if (!rounds_quotients) return numbers;
   for (Inexact& x : numbers) x = rounded(x, reference.program().operand_type());

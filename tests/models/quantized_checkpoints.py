@@ -169,7 +169,7 @@ RECIPES = {
 
 
 def rounded_to_int8(inputs: torch.Tensor) -> torch.Tensor:
-    """As the CPU does for quantised weights: in groups of 32, each with a scale."""
+    """The yardstick for the CPU's quantised products: groups of 32, each with a scale."""
     groups = inputs.float().unflatten(-1, (-1, 32))
     steps = groups.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
     return ((groups / steps).round() * steps).flatten(-2).to(inputs.dtype)

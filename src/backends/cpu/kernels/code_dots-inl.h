@@ -44,11 +44,15 @@ HWY_INLINE Sum kept_in_order(Sum sum) {
   return sum;
 }
 
-template <class Sum>
-HWY_INLINE Sum add_quad(Sum sum, Bytes levels, const int8_t* quad) {
+HWY_INLINE Bytes every_lane(const int8_t* quad) {
   int32_t word = 0;
   std::memcpy(&word, quad, sizeof(word));
-  const auto x = hn::BitCast(kSignedBytes, hn::Set(kInts, word));
+  return hn::BitCast(kBytes, hn::Set(kInts, word));
+}
+
+template <class Sum>
+HWY_INLINE Sum add_quad(Sum sum, Bytes levels, const int8_t* quad) {
+  const auto x = hn::BitCast(kSignedBytes, every_lane(quad));
   if constexpr (std::is_same_v<Sum, Ints>) {
     return hn::SumOfMulQuadAccumulate(kInts, levels, x, sum);
   } else {
@@ -73,7 +77,7 @@ template <int kHeldBits, Levels kLevels = Levels::integers>
 struct Codes {
   static constexpr int kBits = kHeldBits;
   static constexpr int kTopLevel = kLevels == Levels::iq4 ? 255 : kLevels == Levels::e2m1 ? 24 : (1 << kBits) - 1;
-  static constexpr int kTopPair = kTopLevel == 255 ? kTopSmallPair : 2 * 127;  // of two neighbouring inputs
+  static constexpr int kTopPair = kTopLevel == 255 ? kTopSmallPair : 2 * 128;  // of two neighbouring inputs
   /// How many quads of a run Partials can take.
   static constexpr int kFittingQuads =
       kDotsQuads ? kRunQuads : std::min<int>(kRunQuads, std::bit_floor(unsigned{INT16_MAX / (kTopLevel * kTopPair)}));

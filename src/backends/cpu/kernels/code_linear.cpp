@@ -12,44 +12,13 @@
 
 #include "backends/cpu/kernels/code_products-inl.h"
 #include "backends/cpu/kernels/epilogue-inl.h"
+#include "backends/cpu/kernels/input_runs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
 namespace {
 
 constexpr int kBlockRows = CodeLinearScratch::kBlockRows;
-
-/// Keeps the factor of a run of zeros finite.
-constexpr float kLeastRunMagnitude = 1e-30F;
-
-HWY_INLINE float largest_pair(const float* x) {
-  Floats largest = splat(0);
-  for (int i = 0; i < kRunInputs; i += kLanes) {
-    const Floats numbers = hn::Load(kFloats, x + i);
-    largest = hn::Max(largest, hn::Abs(numbers + hn::Reverse2(kFloats, numbers)));
-  }
-  return hn::ReduceMax(kFloats, largest);
-}
-
-/// Rounds a run to multiples of `largest` / 127, and adds its levels to `sum`.
-HWY_INLINE void quantize_run(const float* x, float largest, int64_t& sum, IntegerRun& to) {
-  const hn::Rebind<int8_t, FloatTag> tag;
-  const Floats factor = splat(127 / largest);
-  Ints sums[2] = {hn::Zero(kInts), hn::Zero(kInts)};
-  unrolled<kRunInputs / kLanes>([&](int v) HWY_ATTR {
-    const Ints levels = hn::NearestInt(hn::Load(kFloats, x + v * kLanes) * factor);
-    hn::StoreU(hn::DemoteTo(tag, levels), tag, to.levels + v * kLanes);
-    sums[v * kLanes / (kRunInputs / 2)] += levels;
-  });
-  // The two halves' sums share one reduction, in 16 bits each.
-  const int both = hn::ReduceSum(kInts, sums[0] + hn::ShiftLeft<16>(sums[1]));
-  const int first = static_cast<int16_t>(both);
-  const int second = (both - first) >> 16;
-  sum += first + second;
-  const float scale = to.scale = largest / 127;
-  to.sums = {scale * static_cast<float>(first), scale * static_cast<float>(second), scale * static_cast<float>(sum)};
-  to.lowerings = {-first, -second, -first - second};
-}
 
 /// One panel of a weight.
 struct Panel {
@@ -134,23 +103,23 @@ class CodeMultiplier {
     }
   }
 
-  /// Finding a magnitude and dividing by it both take long, so each is done for many runs at a time.
-  void quantize(const float* x, InputForm form, InputRuns to) const {
-    float* const largest = scratch_.magnitudes;
+  /// Finding a unit and dividing by it both take long, so each is done for many runs at a time.
+  HWY_FLATTEN void quantize(const float* x, InputForm form, InputRuns to) const {
+    float* const units = scratch_.units;
     const int together = form == InputForm::stretches ? kStretchRuns : 1;
-    if (op_.quantizes_rows) std::fill_n(largest, runs_, std::max(largest_magnitude(x, op_.inputs), kLeastRowMagnitude));
+    if (op_.quantizes_rows) std::fill_n(units, runs_, std::max(largest_magnitude(x, op_.inputs), kLeastRowMagnitude));
     for (int first = 0; first < runs_ && !op_.quantizes_rows; first += together) {
       const int count = std::min(together, runs_ - first) * kRunInputs;
-      largest[first] = std::max(largest_magnitude(x + first * kRunInputs, count), kLeastRunMagnitude);
+      units[first] = unit_of(x + first * kRunInputs, count, form);
     }
     for (int run = 0; run < runs_ && form == InputForm::small_pairs; ++run) {
-      largest[run] = std::max(largest[run], largest_pair(x + run * kRunInputs));
+      units[run] = std::max(units[run], largest_pair(x + run * kRunInputs));
     }
     for (int first = 0; first < runs_; first += together) {
       int64_t sum = 0;
       for (int run = first; run < std::min(first + together, runs_); ++run) {
         hwy::Prefetch(to[run] + 2 * sizeof(IntegerRun) - 1);  // for the next row
-        quantize_run(x + run * kRunInputs, largest[first], sum, *reinterpret_cast<IntegerRun*>(to[run]));
+        quantize_run(x + run * kRunInputs, units[first], sum, *reinterpret_cast<IntegerRun*>(to[run]));
       }
     }
   }
@@ -173,7 +142,8 @@ class CodeMultiplier {
   void compute(int index, const PairGroup& block) const {
     const auto multiply = [&](const Panel& panel, float* totals) HWY_ATTR {
       const InputRuns inputs = runs_at(form_for(panel.shape.scheme), block, block.first);
-      multiply_panel(panel.shape, panel.data, inputs.first, block.count, totals, call_.instructions.tunes_for_zen4);
+      multiply_panel(panel.shape, panel.data, inputs.first, block.count, totals, call_.instructions.tunes_for_zen4,
+                     op_.quantizes_rows);
     };
     const Panel panel = panel_of(op_.projection.weight, block.expert, index);
     multiply(panel, scratch_.totals);

@@ -9,16 +9,18 @@
 
 namespace lanefold {
 
-/// How an input is given to the products. In the first three it is rounded to whole multiples of 1/127 of a magnitude.
+/// How an input is given to the products. In the first three it is rounded to the finest steps such that:
 enum class InputForm {
-  runs,         // the largest in its run
-  small_pairs,  // the largest of a number or of the sum of a pair, so that even its products with bytes fit 16 bits
-  stretches,    // the largest in kStretchRuns runs, whose products with 2-bit codes are summed as integers
+  runs,         // a run's levels fit a byte, and the first kPairedInputs do so with a 4-bit code added
+  small_pairs,  // they and the sums of neighbours are within ±127, so that even their products with bytes fit 16 bits
+  stretches,    // those of kStretchRuns runs are within ±127; their products with 2-bit codes are summed as integers
   floats,
 };
 constexpr std::array kInputForms{InputForm::runs, InputForm::small_pairs, InputForm::stretches, InputForm::floats};
 constexpr int kStretchRuns = 4;
 constexpr int kTopSmallPair = 128;  // both may have been rounded up
+constexpr int kPairedInputs = 16;   // see paired_sums-inl.h
+constexpr int kTopPairedLevel = 112;
 
 constexpr InputForm form_for(const Scheme& scheme) {
   if (scheme.levels == Levels::e4m3) return InputForm::floats;
@@ -26,7 +28,7 @@ constexpr InputForm form_for(const Scheme& scheme) {
   return scheme.bits == 2 && scheme.group % (kStretchRuns * kRunInputs) == 0 ? InputForm::stretches : InputForm::runs;
 }
 
-/// One run of one row, as `scale` times levels from -127 to 127.
+/// One run of one row, as `scale` times levels. The scale may be negative.
 struct IntegerRun {
   static constexpr int kWhole = 2;  // the sums are of each half, and then of the whole
 
@@ -34,6 +36,7 @@ struct IntegerRun {
   float scale;
   std::array<float, 3> sums;  // of the numbers that the levels stand for; the whole is from the start of the stretch
   std::array<int32_t, 3> lowerings;  // minus those of the levels
+  int32_t pairing;                   // -Σ (x0 + 128) x1, for PairedSums
 };
 
 struct FloatRun {
@@ -68,7 +71,7 @@ struct CodeLinearScratch {
     }
     normed = cursor.own<uint16_t>(runs * kRunInputs);
     row = cursor.own<float>(runs * kRunInputs);
-    magnitudes = cursor.own<float>(runs);
+    units = cursor.own<float>(runs);
     totals = cursor.own<float>(std::min(pairs, kBlockRows) * kPanelOutputs);
     up_totals = cursor.own<float>(std::min(pairs, kBlockRows) * kPanelOutputs);
   }
@@ -79,8 +82,8 @@ struct CodeLinearScratch {
   std::array<std::byte*, kInputForms.size()> inputs{};
   uint16_t* normed;  // one row
   float* row;
-  float* magnitudes;  // of its runs
-  float* totals;      // [row][kPanelOutputs]
+  float* units;   // of its runs
+  float* totals;  // [row][kPanelOutputs]
   float* up_totals;
 };
 

@@ -58,6 +58,13 @@ HWY_INLINE Sums add_quads(Levels left, const int8_t* quad, Sums sum) {
   return sum;
 }
 
+/// The bytes of `right` are taken as signed.
+template <class Levels, class Sums>
+HWY_INLINE Sums add_quads(Levels left, Levels right, Sums sum) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+  return sum;
+}
+
 }  // namespace zen4
 
 }  // namespace lanefold::HWY_NAMESPACE
