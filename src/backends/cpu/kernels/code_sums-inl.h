@@ -55,7 +55,7 @@ struct BlockWork {
   template <int kBits>
   HWY_INLINE void prefetch(size_t run) const {
     unrolled<kBits * kLineBytes / kPrefetchChunk + 1>(
-        [&](int chunk) { prefetch_chunk_ahead(codes + run * run_bytes + chunk * kPrefetchChunk); });
+        [&](int chunk) { prefetch_chunk_ahead<kBits>(codes + run * run_bytes + chunk * kPrefetchChunk); });
   }
 };
 
