@@ -7,13 +7,6 @@ namespace {
 
 Failure no_memory() { return fail(ErrorKind::out_of_memory, "the machine is out of memory"); }
 
-std::optional<Runner::Chain> chain_of(Plan& plan) {
-  if (!plan.runs_ahead()) return {};
-  return Runner::Chain{[&plan](const Batch& batch) { return plan.start(batch); },
-                       [&plan](const Batch& next) { return plan.follow_with(next); },
-                       [&plan] { return plan.finish(); }};
-}
-
 }  // namespace
 
 Result<Runner> Runner::load(Blueprint blueprint) {
@@ -22,7 +15,7 @@ Result<Runner> Runner::load(Blueprint blueprint) {
   std::unique_ptr<Speculator> speculator = TRY(load_speculator(std::move(draft), plan));
   Runner runner(
       plan->binding().limits, [plan](const Batch& batch) { return plan->run(batch); }, std::move(speculator),
-      !plan->binding().program.states().empty(), chain_of(*plan));
+      !plan->binding().program.states().empty());
   runner.plan_ = plan;
   return runner;
 }
@@ -57,25 +50,14 @@ Result<Runner::Progress> Runner::step(const Forward& forward) {
   return no_memory();
 }
 
-/// A drafter needs each token before it can guess what follows, so with one no step is foreseen.
-Result<std::vector<Choice>> Runner::run(const Batch& batch, const Forward& forward) {
-  const Batch* next = chain_ && !speculator_ && !forward ? scheduler_.foresee() : nullptr;
-  if (!scheduler_.was_foreseen()) {
-    if (next == nullptr) return forward ? forward(batch) : forward_(batch);
-    TRY(chain_->start(batch));
-  }
-  return next != nullptr ? chain_->follow_with(*next) : chain_->finish();
-}
-
 Result<Runner::Progress> Runner::try_to_step(const Forward& forward) {
   Status proposed;
   const auto propose = [&](std::span<Draft> drafts) { proposed = speculator_->propose(drafts); };
   const Batch& batch = speculator_ ? scheduler_.reserve(std::ref(propose)) : scheduler_.reserve();
   TRY(std::move(proposed));
   if (batch.rows.empty()) return Progress{};
-  const std::span<const Event> events = scheduler_.commit(TRY(run(batch, forward)));
+  const std::span<const Event> events = scheduler_.commit(TRY(forward(batch)));
   Progress progress{events, scheduler_.accounts(), static_cast<int>(batch.rows.size()), scheduler_.prompt_rows()};
-  progress.ran_ahead = scheduler_.was_foreseen();
   if (speculator_) {
     progress.drafter_seconds =
         TRY(speculator_->finish_step(batch, scheduler_.readers(), static_cast<int>(events.size())));

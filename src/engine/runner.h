@@ -17,13 +17,6 @@ class Runner {
   /// Runs one batch to its end, as Plan::run does.
   using Forward = std::function<Result<std::vector<Choice>>(const Batch& batch)>;
 
-  /// Runs batches so that each is queued before the one before it has ended, as the Plan's calls of these names do.
-  struct Chain {
-    std::function<Status(const Batch& batch)> start;
-    Forward follow_with;
-    std::function<Result<std::vector<Choice>>()> finish;
-  };
-
   /// What one step did. It lasts until the next.
   struct Progress {
     std::span<const Event> events;
@@ -31,15 +24,10 @@ class Runner {
     int rows = 0;                       // tokens read
     int prompt_rows = 0;                // those of them that no request had just drawn, nor guessed
     double drafter_seconds = 0;
-    bool ran_ahead = false;  // it was queued before the step before it had ended
   };
 
-  Runner(const Limits& limits, Forward forward, std::unique_ptr<Speculator> speculator = {}, bool recurs = false,
-         std::optional<Chain> chain = {})
-      : scheduler_(limits, recurs),
-        forward_(std::move(forward)),
-        chain_(std::move(chain)),
-        speculator_(std::move(speculator)) {}
+  Runner(const Limits& limits, Forward forward, std::unique_ptr<Speculator> speculator = {}, bool recurs = false)
+      : scheduler_(limits, recurs), forward_(std::move(forward)), speculator_(std::move(speculator)) {}
   /// Packs the weights onto the blueprint's device.
   static Result<Runner> load(Blueprint blueprint);
 
@@ -54,22 +42,18 @@ class Runner {
   std::optional<Verdict> verdict() const { return speculator_ ? std::optional(speculator_->verdict()) : std::nullopt; }
 
   /// Reserves, runs and commits one batch. An error ends every request, and the runner is then as new.
-  /// With no drafter, a GPU may already be at work on the next batch when this returns.
-  Result<Progress> step() { return step({}); }
-  /// The same, with the batch run by `forward`, which may call the plan in a way of its own, unless it has been
-  /// started.
+  Result<Progress> step() { return step(forward_); }
+  /// The same, with the batch run by `forward`, which may call the plan in a way of its own.
   Result<Progress> step(const Forward& forward);
   /// Of a runner that was loaded.
   Plan& plan() const { return *plan_; }
 
  private:
   Result<Progress> try_to_step(const Forward& forward);
-  Result<std::vector<Choice>> run(const Batch& batch, const Forward& forward);
 
   Scheduler scheduler_;
   std::shared_ptr<Plan> plan_;
   Forward forward_;
-  std::optional<Chain> chain_;
   std::unique_ptr<Speculator> speculator_;
   bool broken_ = false;  // memory ran out in `cancel`, which the next step reports
 };

@@ -25,17 +25,13 @@ void Scheduler::cancel(RequestId id) {
 const Batch& Scheduler::reserve(const Propose& propose) {
   batch_.clear();
   readers_.clear();
-  foreseen_readers_.swap(next_readers_);
-  next_readers_.clear();
-  if (running_.empty()) foreseen_readers_.clear();
   grow();
-  while (!was_foreseen() && !waiting_.empty() && std::ssize(running_) < limits_.sequences &&
-         try_to_start(waiting_.front())) {
+  while (!waiting_.empty() && std::ssize(running_) < limits_.sequences && try_to_start(waiting_.front())) {
     running_.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
   }
   std::vector<Draft> drafts;
-  if (propose && !was_foreseen()) {
+  if (propose) {
     drafts = ask_for_drafts();
     propose(drafts);
   }
@@ -115,31 +111,7 @@ void Scheduler::share_out_rows(std::span<const Draft> drafts) {
   for (Sequence* sequence : longer) prompt_rows_ += add_rows(*sequence, budget - prompt_rows_);
 }
 
-/// A request that ends has then had one more token read in vain. That harms no page, but a state could not be cut back.
-const Batch* Scheduler::foresee() {
-  const bool lost_readers = foreseen_readers_.size() > running_.size();
-  if (lost_readers || !waiting_.empty() || states().needed() ||
-      !std::ranges::all_of(running_, &Sequence::is_foreseeable) ||
-      !std::ranges::equal(readers_, running_, {}, {}, &Sequence::id) ||
-      std::ranges::count_if(running_, &Sequence::next_lacks_page) > cache_.available_pages()) {
-    return nullptr;
-  }
-  next_batch_.clear();
-  for (Sequence& sequence : running_) sequence.foresee(cache_, next_batch_);
-  next_readers_ = readers_;
-  return &next_batch_;
-}
-
-std::span<const Choice> Scheduler::drop_choices_of_ended(std::span<const Choice> choices) {
-  kept_choices_.clear();
-  for (size_t i = 0; kept_choices_.size() < readers_.size(); ++i) {
-    if (foreseen_readers_[i] == readers_[kept_choices_.size()]) kept_choices_.push_back(choices[i]);
-  }
-  return kept_choices_;
-}
-
 std::span<const Event> Scheduler::commit(std::span<const Choice> choices) {
-  if (was_foreseen()) choices = drop_choices_of_ended(choices);
   events_.clear();
   accounts_.clear();
   for (Sequence& sequence : running_) {

@@ -30,11 +30,6 @@ class Scheduler {
 
   /// The next step's work, which is empty only when idle.
   const Batch& reserve(const Propose& propose = {});
-  /// Between reserve and commit: the step after this one but for its tokens, or null if more than those may depend on
-  /// this one. The next `reserve` then gives that step, less the requests that have ended, unless all have.
-  const Batch* foresee();
-  /// Whether the reserved step was foreseen. Its commit then takes the choices of the batch that `foresee` gave.
-  bool was_foreseen() const { return !foreseen_readers_.empty(); }
   /// The request of each of its sequences.
   std::span<const RequestId> readers() const { return readers_; }
   /// How many of its rows are not a token that was just drawn.
@@ -53,7 +48,6 @@ class Scheduler {
  private:
   void grow();
   bool try_to_start(Sequence& sequence);
-  std::span<const Choice> drop_choices_of_ended(std::span<const Choice> choices);
   std::vector<Draft> ask_for_drafts() const;
   void share_out_rows(std::span<const Draft> drafts);
   int add_rows(Sequence& sequence, int rows, std::span<const TokenId> guesses = {});
@@ -66,10 +60,6 @@ class Scheduler {
   uint64_t submitted_ = 0;
   Batch batch_;
   std::vector<RequestId> readers_;
-  Batch next_batch_;
-  std::vector<RequestId> next_readers_;      // of the step after this one, if it is foreseen
-  std::vector<RequestId> foreseen_readers_;  // of this one, as it was foreseen
-  std::vector<Choice> kept_choices_;
   int prompt_rows_ = 0;
   std::vector<Event> events_;
   std::vector<Account> accounts_;

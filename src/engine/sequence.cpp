@@ -145,7 +145,7 @@ int Sequence::reserve(int rows, const Limits& limits, PrefixCache& cache, Batch&
 /// Nothing is drawn after a stop token, so it needs no row.
 bool Sequence::admit_guess(TokenId guess, const Limits& limits, PrefixCache& cache) {
   if (guess < 0 || guess >= limits.vocabulary || std::ranges::count(request_.stop_tokens, guess) > 0) return false;
-  if (next_lacks_page()) {
+  if (tokens_.size() == pages_.size() * kPageTokens) {
     if (cache.available_pages() == 0) return false;
     add_page(cache.take_page());
   }
@@ -171,18 +171,6 @@ void Sequence::add_output(int position, int row, const Limits& limits, Batch& ba
   if (!draws || !request_.constraint) return;
   std::vector<uint32_t> mask(limits.mask_words());
   if (request_.constraint->fill(mask)) batch.add_mask(mask);
-}
-
-bool Sequence::is_foreseeable() const {
-  return reserved_ == 1 && state_.tokens + 1 == std::ssize(tokens_) && std::ssize(tokens_) < most_read_ &&
-         !request_.constraint && request_.penalties.reach() == 0 && request_.alternatives == 0;
-}
-
-void Sequence::foresee(PrefixCache& cache, Batch& batch) {
-  if (next_lacks_page()) add_page(cache.take_page());
-  const RowRange row =
-      batch.add_sequence(std::array{TokenId{0}}, static_cast<int>(tokens_.size()), pages_, state_.slot);
-  batch.add_output(row.first, request_.sampling, penalties_.adjustments(tokens_));
 }
 
 void Sequence::commit(std::span<const Choice> choices, PrefixCache& cache, std::vector<Event>& events) {

@@ -52,13 +52,6 @@ class Sequence {
   /// Adds up to `rows` unread tokens to the batch, as the limits leave room. Gives their count, which may be 0.
   /// The batch must have room for a row and an output for each of the `guesses` that follow them.
   int reserve(int rows, const Limits& limits, PrefixCache& cache, Batch& batch, std::span<const TokenId> guesses = {});
-  /// Whether it has reserved one row, to draw a token that it will read next, and what it then asks for will not
-  /// depend on that token.
-  bool is_foreseeable() const;
-  /// Whether the token that it is about to draw begins a page that it lacks.
-  bool next_lacks_page() const { return tokens_.size() == pages_.size() * kPageTokens; }
-  /// Adds the row and the output that will follow that draw, with any token.
-  void foresee(PrefixCache& cache, Batch& batch);
   /// Takes the reserved tokens as read, and the guesses as far as they equal its own draws.
   /// `choices` are those of the whole batch.
   void commit(std::span<const Choice> choices, PrefixCache& cache, std::vector<Event>& events);

@@ -50,12 +50,6 @@ struct Step {
   std::vector<double>* stage_seconds = nullptr;
 };
 
-/// What a step's sampler writes, one for each output, where the host can read it.
-struct Drawn {
-  const TokenId* tokens = nullptr;
-  const float* logprobs = nullptr;
-};
-
 /// An open device, serving one thread at a time.
 class Backend {
  public:
@@ -72,13 +66,6 @@ class Backend {
   /// Runs the stages in order. It may return before they end; `download` and `finish` wait for them.
   virtual Status run(const Step& step) = 0;
   virtual Status finish() = 0;
-
-  virtual bool runs_ahead() const { return false; }
-  /// Queues a step behind the one that is running, each row with the token that that one draws for the output of the
-  /// same index. Waits for that one alone, and gives a copy of its draws, which lasts until the next call.
-  virtual Result<Drawn> run_ahead(const Step& /*step*/, Drawn /*drawn*/) {
-    return fail(ErrorKind::unsupported, "this device runs one step at a time");
-  }
 };
 
 /// All that a back end offers. Binding and planning use it without opening a device.

@@ -149,59 +149,37 @@ Pass Plan::prepare(Section section, size_t rows, const Batch& batch) {
            states_.data()}};
 }
 
-Step Plan::step_for(const Batch& batch) {
-  return {batch, binding_.limits, prepare(Section::trunk, batch.rows.size(), batch),
-          prepare(Section::head, batch.outputs.size(), batch), workspace_};
+Status Plan::run_stages(const Batch& batch, std::vector<Timing>* timings) {
+  std::vector<double> seconds;
+  const Step step{batch,
+                  binding_.limits,
+                  prepare(Section::trunk, batch.rows.size(), batch),
+                  prepare(Section::head, batch.outputs.size(), batch),
+                  workspace_,
+                  timings != nullptr ? &seconds : nullptr};
+  TRY(backend_->run(step));
+  for (size_t next = 0; const Pass* pass : {&step.trunk, &step.head}) {
+    if (timings == nullptr) break;
+    for (const Stage& stage : pass->stages) timings->push_back({&stage, pass->call.rows, seconds.at(next++)});
+  }
+  return backend_->finish();
 }
 
-Drawn Plan::drawn() const {
-  const Results& results = binding_.program.results();
-  if (!given(results.tokens)) return {};
-  return {reinterpret_cast<const TokenId*>(values_[index_of(results.tokens)]),
-          reinterpret_cast<const float*>(values_[index_of(results.logprobs)])};
-}
-
-std::vector<Choice> Plan::choices_in(Drawn drawn) const {
-  std::vector<Choice> choices(drawn.tokens != nullptr ? started_outputs_ : 0);
-  for (size_t i = 0; i < choices.size(); ++i) choices[i] = {drawn.tokens[i], drawn.logprobs[i]};
-  return choices;
-}
-
-Status Plan::start(const Batch& batch, std::vector<Timing>* timings) {
+Result<std::vector<Choice>> Plan::run(const Batch& batch, std::vector<Timing>* timings) {
   TRY(check(batch));
   for (const SlotCopy& copy : batch.slot_copies) {
     const size_t bytes = binding_.slot_bytes();
     if (bytes > 0) backend_->copy({slots_ + copy.from * bytes, bytes}, slots_ + copy.to * bytes);
   }
-  std::vector<double> seconds;
-  Step step = step_for(batch);
-  if (timings != nullptr) step.stage_seconds = &seconds;
-  TRY(backend_->run(step));
-  started_outputs_ = batch.outputs.size();
-  for (size_t next = 0; const Pass* pass : {&step.trunk, &step.head}) {
-    if (timings == nullptr) break;
-    for (const Stage& stage : pass->stages) timings->push_back({&stage, pass->call.rows, seconds.at(next++)});
-  }
-  return {};
-}
-
-Result<std::vector<Choice>> Plan::follow_with(const Batch& next) {
-  TRY(check(next));
-  if (drawn().tokens == nullptr || next.rows.size() != started_outputs_ || next.outputs.size() != started_outputs_)
-    return fail(ErrorKind::bad_input, "a step can follow another only with a row and an output for each of its draws");
-  return choices_in(TRY(backend_->run_ahead(step_for(next), drawn())));
-}
-
-Result<std::vector<Choice>> Plan::finish() {
-  TRY(backend_->finish());
-  return choices_in(drawn());
-}
-
-Result<std::vector<Choice>> Plan::run(const Batch& batch, std::vector<Timing>* timings) {
-  TRY(start(batch, timings));
-  std::vector<Choice> choices = TRY(finish());
-  for (int i = 0; i < std::ssize(choices); ++i) {
-    if (batch.alternatives[i] > 0 && !std::isnan(choices[i].logprob)) TRY(add_alternatives(batch, i, choices[i]));
+  TRY(run_stages(batch, timings));
+  const Results& results = binding_.program.results();
+  std::vector<Choice> choices;
+  if (!given(results.tokens)) return choices;
+  const auto* tokens = reinterpret_cast<const TokenId*>(values_[index_of(results.tokens)]);
+  const auto* logprobs = reinterpret_cast<const float*>(values_[index_of(results.logprobs)]);
+  for (int i = 0; i < std::ssize(batch.outputs); ++i) {
+    choices.push_back({tokens[i], logprobs[i]});
+    if (batch.alternatives[i] > 0 && !std::isnan(logprobs[i])) TRY(add_alternatives(batch, i, choices.back()));
   }
   return choices;
 }

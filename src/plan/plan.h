@@ -39,15 +39,6 @@ class Plan {
   /// `timings`, if given, gets one for each stage.
   Result<std::vector<Choice>> run(const Batch& batch, std::vector<Timing>* timings = nullptr);
 
-  /// Steps that draw a token for each row may be chained, so that the device does not wait for the host between them:
-  /// `start`, then `follow_with` any number of times, then `finish`. The last two give the choices of the step before,
-  /// without alternatives. A chain may be left unfinished.
-  bool runs_ahead() const { return backend_->runs_ahead(); }
-  Status start(const Batch& batch, std::vector<Timing>* timings = nullptr);
-  /// The rows of `next` take the tokens that the step before it draws, in order.
-  Result<std::vector<Choice>> follow_with(const Batch& next);
-  Result<std::vector<Choice>> finish();
-
   /// Rows of a pinned value.
   Result<std::vector<float>> read(ValueId id, int rows, int first = 0);
   Status write(ValueId id, std::span<const float> numbers);
@@ -68,9 +59,7 @@ class Plan {
   Status check(const Batch& batch) const;
   Status check_places(const Batch& batch) const;
   Status add_alternatives(const Batch& batch, int output, Choice& choice);
-  Step step_for(const Batch& batch);
-  Drawn drawn() const;
-  std::vector<Choice> choices_in(Drawn drawn) const;
+  Status run_stages(const Batch& batch, std::vector<Timing>* timings);
   Pass prepare(Section section, size_t rows, const Batch& batch);
 
   Binding binding_;
@@ -84,7 +73,6 @@ class Plan {
   std::byte* arena_ = nullptr;
   std::byte* scratch_ = nullptr;
   std::byte* workspace_ = nullptr;
-  size_t started_outputs_ = 0;
 };
 
 }  // namespace lanefold

@@ -8,8 +8,8 @@ lanefold_test(ports
   SOURCES attention_cases.cpp bounds.cpp devices.cpp draws_test.cpp linear_cases.cpp ports_test.cpp same_bits_test.cpp
           sampler_cases.cpp simple_cases.cpp tables_test.cpp walk.cpp
           linear_case.cpp products.cpp quantized_cases.cpp same_bits_quantized_test.cpp
-          expert_cases.cpp recurrent_cases.cpp run_ahead_test.cpp
-  LIBRARIES lanefold_backends lanefold_engine lanefold_test_programs)
+          expert_cases.cpp recurrent_cases.cpp
+  LIBRARIES lanefold_backends lanefold_test_programs)
 
 # ports_on(NAME DEVICE FILTER [CONFIGURATIONS All]). Those of All run only under `ctest --build-config All`.
 function(ports_on name device filter)

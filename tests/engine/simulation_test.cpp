@@ -35,8 +35,7 @@ class Simulation {
         limits_(random_limits(seed % 3)),
         model_(limits_),
         runner_(
-            limits_, [this](const Batch& batch) { return forward(batch); }, random_speculator(), limits_.slots > 0,
-            seed % 4 < 3 ? std::optional(chain()) : std::nullopt) {}
+            limits_, [this](const Batch& batch) { return forward(batch); }, random_speculator(), limits_.slots > 0) {}
 
   void run() {
     for (int round = 0; round < 30; ++round) {
@@ -56,7 +55,6 @@ class Simulation {
   int failed_steps = 0;
   int accepted = 0;
   int rejected = 0;
-  int steps_ahead = 0;
 
  private:
   int below(int64_t bound) { return static_cast<int>(random_() % bound); }
@@ -113,20 +111,6 @@ class Simulation {
     return choices;
   }
 
-  Runner::Chain chain() {
-    const auto start = [this](const Batch& batch) -> Status {
-      started_ = TRY(forward(batch));
-      return {};
-    };
-    const auto follow_with = [this, start](Batch next) -> Result<std::vector<Choice>> {
-      const std::vector<Choice> before = started_;
-      for (size_t i = 0; i < next.rows.size(); ++i) next.rows[i].token = before.at(i).token;
-      TRY(start(next));
-      return before;
-    };
-    return {start, follow_with, [this]() -> Result<std::vector<Choice>> { return started_; }};
-  }
-
   void submit(const Request& request) {
     Request copy = request;
     const Result<RequestId> id = at_risk([&] { return runner_.submit(std::move(copy)); });
@@ -152,7 +136,6 @@ class Simulation {
       return;
     }
     ASSERT_EQ(progress->rows == 0, idle);
-    steps_ahead += progress->ran_ahead ? 1 : 0;
     for (const Event& event : progress->events) {
       std::deque<Event>& owed = owed_.at(event.request);
       ASSERT_EQ(event, owed.front());
@@ -178,7 +161,6 @@ class Simulation {
   Limits limits_;
   FakeModel model_;
   FakeDrafter* drafter_ = nullptr;
-  std::vector<Choice> started_;
   Runner runner_;
   std::map<RequestId, std::deque<Event>> owed_;
 };
@@ -187,7 +169,6 @@ TEST(Simulation, EveryRequestGetsWhatItWouldAloneWhateverElseHappens) {
   int with_preemptions = 0;
   int with_guesses = 0;
   int failed_steps = 0;
-  int steps_ahead = 0;
   for (uint32_t seed = 0; seed < 900 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Simulation simulation(seed, seed % 2 == 1);
@@ -195,12 +176,10 @@ TEST(Simulation, EveryRequestGetsWhatItWouldAloneWhateverElseHappens) {
     with_preemptions += simulation.preemptions > 0 ? 1 : 0;
     with_guesses += simulation.accepted > 0 && simulation.rejected > 0 ? 1 : 0;
     failed_steps += simulation.failed_steps;
-    steps_ahead += simulation.steps_ahead;
   }
   EXPECT_GT(with_preemptions, 50);
   EXPECT_GT(with_guesses, 300);
   EXPECT_GT(failed_steps, 500);
-  EXPECT_GT(steps_ahead, 500);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ kernel_group(quantized quantized_linear quantized_matrix quantized_tile)
 kernel_group(quantized_decode quantized_decode)
 kernel_group(recurrent convolution scan)
 kernel_group(small elementwise embed logits merge norm rejection rope route)
-kernel_group(probes probes relay)
+kernel_group(probes probes)
 set(CMAKE_UNITY_BUILD OFF)
 
 lanefold_library(gpu_host SOURCES gpu_backend.cpp staged_batch.cpp PUBLIC lanefold_plan)

@@ -12,15 +12,11 @@ constexpr size_t kMostStamps = 1 << 16;
 /// A timed step begins with these, one after another, to tell what a stamp itself takes.
 constexpr size_t kIdleStamps = 8;
 
-/// A batch, and after it the draws of the step before.
-size_t staging_bytes(const Limits& limits) {
-  return staged_batch_capacity(limits) + limits.outputs * (sizeof(TokenId) + sizeof(float));
-}
-
 }  // namespace
 
-Result<std::unique_ptr<Backend>> GpuBackend::open(const Device& device, const Disabled& disabled, Launchers launchers) {
-  return std::make_unique<GpuBackend>(TRY(open_stream(device, !disabled.has("dependent_launch"))), disabled, launchers);
+Result<std::unique_ptr<Backend>> GpuBackend::open(const Device& device, const Disabled& disabled, Stamp stamp) {
+  return std::make_unique<GpuBackend>(TRY(open_stream(device, !disabled.has("dependent_launch"))),
+                                      !disabled.has("graphs"), stamp);
 }
 
 Status GpuBackend::upload(std::span<const std::byte> from, std::byte* to) {
@@ -42,7 +38,7 @@ Result<std::byte*> GpuBackend::next_staging(size_t bytes) {
 
 void GpuBackend::enqueue(const Step& step, const StagedBatch& staged, bool padded) {
   uint64_t* ticks = step.stage_seconds != nullptr ? ticks_ : nullptr;
-  for (size_t i = 0; ticks != nullptr && i < kIdleStamps; ++i) launchers_.stamp(*stream_, ticks++);
+  for (size_t i = 0; ticks != nullptr && i < kIdleStamps; ++i) stamp_(*stream_, ticks++);
   for (const Pass* pass : {&step.trunk, &step.head}) {
     GpuCall call{pass->call, stream_.get(), staged.counters};
     call.batch = staged.view;
@@ -51,7 +47,7 @@ void GpuBackend::enqueue(const Step& step, const StagedBatch& staged, bool padde
       call.earlier = pass->stages.first(i);
       call.later = pass->stages.subspan(i + 1);
       pass->stages[i].port->launch(pass->stages[i].op, call);
-      if (ticks != nullptr) launchers_.stamp(*stream_, ticks++);
+      if (ticks != nullptr) stamp_(*stream_, ticks++);
     }
   }
 }
@@ -69,36 +65,12 @@ std::optional<size_t> GpuBackend::graph_for(const Step& step, const StagedBatch&
 }
 
 Status GpuBackend::run(const Step& step) {
-  std::byte* pinned = TRY(next_staging(staging_bytes(step.limits)));
+  std::byte* pinned = TRY(next_staging(staged_batch_capacity(step.limits)));
   const StagedBatch staged = stage_batch(step, pinned);
   stream_->copy({pinned, staged.bytes}, step.workspace);
   if (step.stage_seconds != nullptr) return time_stages(step, staged);
   launch(step, staged, graph_for(step, staged));
   return {};
-}
-
-Result<Drawn> GpuBackend::run_ahead(const Step& step, Drawn drawn) {
-  std::byte* pinned = TRY(next_staging(staging_bytes(step.limits)));
-  const StagedBatch staged = stage_batch(step, pinned);
-  const std::optional<size_t> graph = graph_for(step, staged);
-  const auto rows = static_cast<int>(step.batch.rows.size());
-  auto* workspace = reinterpret_cast<uint32_t*>(step.workspace);
-  auto* tokens = reinterpret_cast<TokenId*>(pinned + staged.bytes);
-  auto* logprobs = reinterpret_cast<float*>(tokens + rows);
-  launchers_.relay(*stream_,
-                   {.from = reinterpret_cast<const uint32_t*>(pinned),
-                    .to = workspace,
-                    .words = static_cast<int>(staged.bytes / sizeof(uint32_t)),
-                    .first_row_word = static_cast<int>(reinterpret_cast<const uint32_t*>(staged.view.rows) - workspace),
-                    .rows = rows,
-                    .vocabulary = step.limits.vocabulary,
-                    .drawn = drawn,
-                    .kept_tokens = tokens,
-                    .kept_logprobs = logprobs});
-  stream_->mark();
-  launch(step, staged, graph);
-  TRY(stream_->await_mark());
-  return Drawn{tokens, logprobs};
 }
 
 void GpuBackend::launch(const Step& step, const StagedBatch& staged, std::optional<size_t> graph) {

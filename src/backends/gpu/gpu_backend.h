@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 
-#include "backends/gpu/kernels/relay.h"
 #include "backends/gpu/platform/runtime.h"
 #include "backends/gpu/staged_batch.h"
 
@@ -26,19 +25,13 @@ struct GpuCall : Call {
 
 class GpuBackend final : public Backend {
  public:
-  static constexpr std::array<std::string_view, 3> kFeatures{"graphs", "dependent_launch", "run_ahead"};
-  /// The kernels that are no op's.
-  struct Launchers {
-    void (*stamp)(Stream& stream, uint64_t* ticks);
-    void (*relay)(Stream& stream, const Relay& relay);
-  };
-  static Result<std::unique_ptr<Backend>> open(const Device& device, const Disabled& disabled, Launchers launchers);
+  static constexpr std::array<std::string_view, 2> kFeatures{"graphs", "dependent_launch"};
+  /// Launches a kernel that writes the time.
+  using Stamp = void (*)(Stream& stream, uint64_t* ticks);
+  static Result<std::unique_ptr<Backend>> open(const Device& device, const Disabled& disabled, Stamp stamp);
 
-  GpuBackend(std::unique_ptr<Stream> stream, const Disabled& disabled, Launchers launchers)
-      : stream_(std::move(stream)),
-        use_graphs_(!disabled.has("graphs")),
-        runs_ahead_(!disabled.has("run_ahead")),
-        launchers_(launchers) {}
+  GpuBackend(std::unique_ptr<Stream> stream, bool use_graphs, Stamp stamp)
+      : stream_(std::move(stream)), use_graphs_(use_graphs), stamp_(stamp) {}
 
   Result<std::byte*> allocate(size_t bytes) override { return stream_->allocate(bytes); }
   Result<std::byte*> allocate_for_host(size_t bytes) override { return stream_->allocate_pinned(bytes); }
@@ -47,8 +40,6 @@ class GpuBackend final : public Backend {
   void copy(std::span<const std::byte> from, std::byte* to) override { stream_->copy(from, to); }
   Status run(const Step& step) override;
   Status finish() override { return stream_->finish(); }
-  bool runs_ahead() const override { return runs_ahead_; }
-  Result<Drawn> run_ahead(const Step& step, Drawn drawn) override;
 
   Stream& stream() { return *stream_; }
   /// Pinned memory of at least this size. Calls take turns between two buffers, so that the host can fill one while
@@ -63,8 +54,7 @@ class GpuBackend final : public Backend {
 
   std::unique_ptr<Stream> stream_;
   bool use_graphs_;
-  bool runs_ahead_;
-  Launchers launchers_;
+  Stamp stamp_;
   uint64_t* ticks_ = nullptr;                                              // for timed steps
   std::map<std::tuple<const Stage*, const Stage*, bool>, size_t> graphs_;  // by the two schedules, and whether timed
   std::array<std::span<std::byte>, 2> staging_;

@@ -1,6 +1,5 @@
 #include "backends/gpu/kernels/ports.h"
 #include "backends/gpu/kernels/probes.h"
-#include "backends/gpu/kernels/relay.h"
 
 namespace lanefold::gpu {
 namespace {
@@ -20,7 +19,7 @@ std::vector<Port> list_ports() {
 }
 
 Result<std::unique_ptr<Backend>> open_and_try(const Device& device, const Disabled& disabled) {
-  std::unique_ptr<Backend> backend = TRY(GpuBackend::open(device, disabled, {launch_stamp, launch_relay}));
+  std::unique_ptr<Backend> backend = TRY(GpuBackend::open(device, disabled, launch_stamp));
   if (const Status tried = launch_trial(static_cast<GpuBackend&>(*backend).stream(), device); !tried) {
     return within(formatted("{} ({}) failed a trial launch of code built for {}", device.id, device.architecture,
                             LANEFOLD_BUILT_FOR),

@@ -42,10 +42,6 @@ class Stream {
   /// In either direction. Both sides must last until finish().
   virtual void copy(std::span<const std::byte> from, std::byte* to) = 0;
   virtual Status finish() = 0;
-  /// Nothing that is queued after a mark starts before it.
-  virtual void mark() = 0;
-  /// As finish(), for what was queued before the latest mark.
-  virtual Status await_mark() = 0;
 
   /// Records the launches that `enqueue` makes, without running them. Gives a number for replay().
   virtual Result<size_t> capture(const std::function<void()>& enqueue) = 0;

@@ -19,8 +19,6 @@ class VendorStream : public Stream {
   VendorStream& operator=(const VendorStream&) = delete;
 
   ~VendorStream() override {
-    keep(Api::synchronize(queue_));
-    if (mark_ != nullptr) keep(Api::destroy_event(mark_));
     for (const auto graph : graphs_) keep(Api::destroy_ready_graph(graph));
     for (void* block : device_blocks_) keep(Api::free(block));
     for (void* block : pinned_blocks_) keep(Api::free_pinned(block));
@@ -46,16 +44,6 @@ class VendorStream : public Stream {
 
   Status finish() override {
     keep(Api::synchronize(queue_));
-    return check(first_error_, "running kernels");
-  }
-
-  void mark() override {
-    if (mark_ == nullptr) keep(Api::create_event(&mark_));
-    keep(Api::record_event(mark_, queue_));
-  }
-
-  Status await_mark() override {
-    keep(Api::await_event(mark_));
     return check(first_error_, "running kernels");
   }
 
@@ -101,7 +89,6 @@ class VendorStream : public Stream {
   }
 
   typename Api::Queue queue_;
-  typename Api::Event mark_ = nullptr;
   Device device_;
   Code first_error_ = Api::kSuccess;  // stays, since a device that has faulted fails every later call
   std::vector<void*> device_blocks_;

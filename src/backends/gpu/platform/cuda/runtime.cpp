@@ -12,7 +12,6 @@ namespace {
 struct CudaApi {
   using Code = cudaError_t;
   using Queue = cudaStream_t;
-  using Event = cudaEvent_t;
   using Graph = cudaGraph_t;
   using ReadyGraph = cudaGraphExec_t;
 
@@ -26,10 +25,6 @@ struct CudaApi {
   static Code create_queue(Queue* queue) { return cudaStreamCreateWithFlags(queue, cudaStreamNonBlocking); }
   static Code destroy_queue(Queue queue) { return cudaStreamDestroy(queue); }
   static Code synchronize(Queue queue) { return cudaStreamSynchronize(queue); }
-  static Code create_event(Event* event) { return cudaEventCreateWithFlags(event, cudaEventDisableTiming); }
-  static Code destroy_event(Event event) { return cudaEventDestroy(event); }
-  static Code record_event(Event event, Queue queue) { return cudaEventRecord(event, queue); }
-  static Code await_event(Event event) { return cudaEventSynchronize(event); }
   static Code allocate(void** block, size_t bytes) { return cudaMalloc(block, bytes); }
   static Code allocate_pinned(void** block, size_t bytes) { return cudaMallocHost(block, bytes); }
   static Code free(void* block) { return cudaFree(block); }
@@ -50,11 +45,6 @@ class CudaStream final : public VendorStream<CudaApi> {
   CudaStream(cudaStream_t queue, const Device& device, bool dependent_launch)
       : VendorStream(queue, device), dependent_launch_(dependent_launch) {}
 
-  void mark() override {
-    VendorStream::mark();
-    just_marked_ = true;
-  }
-
  private:
   /// Readies a kernel on its first launch. Tells whether it was compiled with await_inputs() in it.
   bool prepare(const void* kernel) {
@@ -71,7 +61,6 @@ class CudaStream final : public VendorStream<CudaApi> {
 
   void submit(const KernelCall& call, const LaunchShape& shape) override {
     const auto* kernel = reinterpret_cast<const void*>(call.kernel);
-    const bool may_overlap = !std::exchange(just_marked_, false) && dependent_launch_;
     cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
     overlap.val.programmaticStreamSerializationAllowed = 1;
     const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z),
@@ -79,13 +68,12 @@ class CudaStream final : public VendorStream<CudaApi> {
                                     .dynamicSmemBytes = shape.shared_bytes,
                                     .stream = queue(),
                                     .attrs = &overlap,
-                                    .numAttrs = prepare(kernel) && may_overlap ? 1U : 0U};
+                                    .numAttrs = prepare(kernel) && dependent_launch_ ? 1U : 0U};
     void* argument = const_cast<std::byte*>(call.argument.data());
     keep(cudaLaunchKernelExC(&config, kernel, &argument));
   }
 
   bool dependent_launch_;
-  bool just_marked_ = false;
   std::unordered_map<const void*, bool> awaits_inputs_;
 };
 

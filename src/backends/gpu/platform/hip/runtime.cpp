@@ -8,7 +8,6 @@ namespace {
 struct HipApi {
   using Code = hipError_t;
   using Queue = hipStream_t;
-  using Event = hipEvent_t;
   using Graph = hipGraph_t;
   using ReadyGraph = hipGraphExec_t;
 
@@ -24,10 +23,6 @@ struct HipApi {
   static Code create_queue(Queue* queue) { return hipStreamCreateWithFlags(queue, hipStreamNonBlocking); }
   static Code destroy_queue(Queue queue) { return hipStreamDestroy(queue); }
   static Code synchronize(Queue queue) { return hipStreamSynchronize(queue); }
-  static Code create_event(Event* event) { return hipEventCreateWithFlags(event, hipEventDisableTiming); }
-  static Code destroy_event(Event event) { return hipEventDestroy(event); }
-  static Code record_event(Event event, Queue queue) { return hipEventRecord(event, queue); }
-  static Code await_event(Event event) { return hipEventSynchronize(event); }
   static Code allocate(void** block, size_t bytes) { return hipMalloc(block, bytes); }
   static Code allocate_pinned(void** block, size_t bytes) { return hipHostMalloc(block, bytes, hipHostMallocCoherent); }
   static Code free(void* block) { return hipFree(block); }

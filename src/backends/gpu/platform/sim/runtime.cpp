@@ -24,8 +24,6 @@ class SimStream final : public Stream {
   Result<std::byte*> allocate_pinned(size_t bytes) override { return allocate(bytes); }
   void copy(std::span<const std::byte> from, std::byte* to) override { std::ranges::copy(from, to); }
   Status finish() override { return status_; }
-  void mark() override {}
-  Status await_mark() override { return status_; }
 
   Result<size_t> capture(const std::function<void()>& enqueue) override {
     graphs_.emplace_back();
