@@ -78,11 +78,12 @@ void expand(Program& program, const FusedLinear& op, Bucket /*bucket*/) {
     record(program, rest);
     return;
   }
-  const bool activates = op.activation != Activation::none || given(op.up.weight);
+  const bool gated = given(op.up.weight);
+  const bool activates = op.activation != Activation::none || gated;
   const ValueId before_residual = given(op.residual) ? ValueId::none : op.out;
-  ValueId result = record(program, Linear{op.in, op.projection, activates ? ValueId::none : before_residual});
+  ValueId result = record(program, Linear{op.in, op.projection, activates ? ValueId::none : before_residual, gated});
   if (activates) {
-    const ValueId up = given(op.up.weight) ? record(program, Linear{op.in, op.up}) : ValueId::none;
+    const ValueId up = gated ? record(program, Linear{op.in, op.up, ValueId::none, true}) : ValueId::none;
     result = record(program, Activate{result, op.activation, up, before_residual});
   }
   if (given(op.residual)) record(program, Add{result, op.residual, op.out});

@@ -18,6 +18,7 @@ struct Linear {
   ValueId in = ValueId::none;  // of the program's operand type
   Projection projection;
   ValueId out = ValueId::none;
+  bool is_half = false;  // of a gated pair, whose fused op must give the same bits
 
   Operands operands() const { return {{in}, {out}, {projection.weight}, {projection.bias}}; }
 };

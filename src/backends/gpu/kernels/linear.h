@@ -286,6 +286,8 @@ struct Narrow {
     return weight.rows() <= kMostOutputs && weight.columns >= kLeastInputs && weight.experts() == 1 &&
            !given(op.up.weight) && layout_for(site, op) == &kFragmentStrips;
   }
+  static bool describes(const Site& site, const Linear& op) { return !op.is_half && describes(site, as_fused(op)); }
+  static bool describes(const Site& site, const BitLinear& op) { return describes(site, as_fused(op)); }
   LANEFOLD_PORTABLE static int segment_columns(int inputs) {
     return round_up(divide_up(inputs, kSegments), kDepthUnit);
   }
@@ -297,7 +299,7 @@ struct AnyLinear : Kernel {
   static bool accepts(const auto& op, const Site& site) {
     const FusedLinear fused = as_fused(op);
     return has_whole_chunks(site, fused.projection.weight) && layout_for(site, fused) == Kernel::kLayout &&
-           Narrow::describes(site, fused) == std::is_base_of_v<Narrow, Kernel> && Kernel::accepts(fused, site);
+           Narrow::describes(site, op) == std::is_base_of_v<Narrow, Kernel> && Kernel::accepts(fused, site);
   }
   static size_t scratch_bytes(const auto& op, const Site& site)
     requires requires { Kernel::scratch_bytes(as_fused(op), site); }
