@@ -30,7 +30,6 @@ constexpr int kVectorsAtOnce = std::min(kPanelOutputs / kLanes, 4);
 struct BlockWork {
   const std::byte* codes;
   size_t runs;
-  size_t run_bytes;  // with its share of the scales
   const Factors* factors;
   int group_shift;          // from an input of the block to its group
   int lift_shift;           // the logarithm of the lift, if that is whole
@@ -54,8 +53,7 @@ struct BlockWork {
 
   template <int kBits>
   HWY_INLINE void prefetch(size_t run) const {
-    unrolled<kBits * kLineBytes / kPrefetchChunk + 1>(
-        [&](int chunk) { prefetch_chunk_ahead<kBits>(codes + run * run_bytes + chunk * kPrefetchChunk); });
+    prefetch_ahead(codes + run * kBits * kLineBytes, kBits * kLineBytes);
   }
 };
 

@@ -2,8 +2,8 @@
 //
 // An older core that asks for one stream gets well under what memory can give it: 15 GB/s on a Zen 3, against 22 for
 // four streams that lie 16 KiB apart. So while it reads one window of addresses, it asks for the next in four such
-// streams. A Zen 4 reads one stream a tenth faster than four. Weights of a byte or more come another tenth faster
-// there if only every second line is asked for; narrower codes come slower.
+// streams. A Zen 4 reads one stream a tenth faster than four, and another tenth faster if each line is asked for three
+// times as the reading draws near, presumably because it drops a request that finds its queue full.
 //
 // Highway includes this once for each instruction set, hence the guard that toggles.
 
@@ -24,8 +24,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
 
 constexpr bool kReadsOneStream = HWY_TARGET == HWY_AVX3_ZEN4;
-constexpr uintptr_t kOneStreamAhead = 8 << 10;
-constexpr uintptr_t kLinePair = 2 * kCacheLine;
+constexpr uintptr_t kOneStreamAhead[] = {8192, 5632, 3072};
 
 constexpr uintptr_t kPrefetchStreams = 4;
 constexpr uintptr_t kStreamsApart = 16 << 10;
@@ -43,26 +42,28 @@ HWY_INLINE void prefetch_stream(uintptr_t reading, uintptr_t stream) {
   prefetch_address(next_window + reading % kPrefetchWindow / kPrefetchStreams + stream * kStreamsApart);
 }
 
-/// Asks for the first line of a pair, and leaves the second to the core's own prefetcher.
-HWY_INLINE void prefetch_pair(uintptr_t reading) { prefetch_address((reading + kOneStreamAhead) & ~(kLinePair - 1)); }
-
-/// Call this for each cache line of plain weights that is read.
+/// Call this for each cache line that is read.
 HWY_INLINE void prefetch_line_ahead(const void* reading) {
   const auto address = reinterpret_cast<uintptr_t>(reading);
-  kReadsOneStream ? prefetch_pair(address) : prefetch_stream(address, address / kCacheLine % kPrefetchStreams);
+  if constexpr (kReadsOneStream) {
+    for (const uintptr_t ahead : kOneStreamAhead) prefetch_address(address + ahead);
+  } else {
+    prefetch_stream(address, address / kCacheLine % kPrefetchStreams);
+  }
 }
 
-/// Call this for each chunk of codes that is read.
-template <int kBits>
-HWY_INLINE void prefetch_chunk_ahead(const void* reading) {
+/// The same for so many bytes that are read together.
+HWY_INLINE void prefetch_ahead(const void* reading, size_t bytes) {
   const auto address = reinterpret_cast<uintptr_t>(reading);
-  for (uintptr_t line = 0; line < kPrefetchStreams; ++line) {
-    if constexpr (!kReadsOneStream) {
-      prefetch_stream(address, line);
-    } else if constexpr (kBits < 8) {
-      prefetch_address(address + kOneStreamAhead + line * kCacheLine);
-    } else if (line % 2 == 0) {
-      prefetch_pair(address + line * kCacheLine);
+  if constexpr (kReadsOneStream) {
+    HWY_UNROLL(3)
+    for (const uintptr_t ahead : kOneStreamAhead) {
+      HWY_UNROLL(16)
+      for (size_t i = 0; i < bytes; i += kCacheLine) prefetch_address(address + ahead + i);
+    }
+  } else {
+    for (size_t i = 0; i < bytes; i += kPrefetchChunk) {
+      for (uintptr_t stream = 0; stream < kPrefetchStreams; ++stream) prefetch_stream(address + i, stream);
     }
   }
 }
