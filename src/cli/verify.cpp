@@ -15,6 +15,7 @@ namespace {
 /// near 1. A wrong kernel's is in the tens or hundreds.
 constexpr double kAllowedMultiple = 3;
 constexpr int kMostVerified = 512;  // the reference keeps every activation in f64
+constexpr int kMostRedraws = 3;
 
 using Logits = std::vector<double>;  // [position][token]
 
@@ -51,29 +52,60 @@ Reference::Rounding rounding_of(BackendKind kind) {
   __builtin_unreachable();
 }
 
-Logits reference_logits(const Program& program, std::span<const TokenId> tokens, Reference::Rounding rounding) {
-  Reference reference(program, rounding);
-  reference.run(batch_of(tokens, 0, static_cast<int>(tokens.size())));
-  const std::span<const double> logits = reference.all(program.results().logits);
-  return {logits.begin(), logits.end()};
-}
+/// The device's logits beside those of the reference, exact and rounded. Errors are root mean squares.
+class Comparison {
+ public:
+  Comparison(const Program& program, BackendKind kind, std::span<const TokenId> tokens, Logits found)
+      : found_(std::move(found)),
+        positions_(static_cast<int>(tokens.size())),
+        logits_(program.results().logits),
+        exact_(program, Reference::Rounding::none),
+        rounded_(program, rounding_of(kind)) {
+    const Batch batch = batch_of(tokens, 0, positions_);
+    exact_.run(batch);
+    rounded_.run(batch);
+  }
 
-double root_mean_square_error(const Logits& logits, const Logits& exact, size_t begin, size_t end) {
-  double sum = 0;
-  for (size_t i = begin; i < end; ++i) sum += (logits[i] - exact[i]) * (logits[i] - exact[i]);
-  return std::sqrt(sum / static_cast<double>(end - begin));
-}
+  double device_error(int begin, int end) { return error_of(found_, begin, end); }
+  /// Over all positions, since that of a few decode steps alone would be a noisy yardstick.
+  double rounding_error() { return error_of(rounded_.all(logits_), 0, positions_); }
+
+  /// The position at which the device first strays, if either of two experts would be right there.
+  std::optional<int> tie_where_device_strays() {
+    const double allowed = kAllowedMultiple * rounding_error();
+    int position = 0;
+    while (position < positions_ && device_error(position, position + 1) <= allowed) ++position;
+    return position < positions_ && exact_.nearly_ties(position, rounded_) ? std::optional(position) : std::nullopt;
+  }
+
+ private:
+  double error_of(std::span<const double> logits, int begin, int end) {
+    const std::span<const double> exact = exact_.all(logits_);
+    const size_t width = exact.size() / positions_;
+    double sum = 0;
+    for (size_t i = begin * width; i < end * width; ++i) sum += (logits[i] - exact[i]) * (logits[i] - exact[i]);
+    return std::sqrt(sum / static_cast<double>((end - begin) * width));
+  }
+
+  Logits found_;
+  int positions_;
+  ValueId logits_;
+  Reference exact_;
+  Reference rounded_;
+};
 
 struct Phase {
   std::string name;
   int tokens = 0;
   double error = 0;
+
+  bool passes(double rounding_error) const {
+    return std::isfinite(rounding_error) && error <= kAllowedMultiple * rounding_error;
+  }
 };
 
 Status report(std::span<const Phase> phases, double rounding_error, const Device& device, bool json) {
-  const auto passes = [&](const Phase& phase) {
-    return std::isfinite(rounding_error) && phase.error <= kAllowedMultiple * rounding_error;
-  };
+  const auto passes = [&](const Phase& phase) { return phase.passes(rounding_error); };
   const auto failed = std::ranges::find_if_not(phases, passes);
   Json summary{{"device", device.id},
                {"passed", failed == phases.end()},
@@ -114,17 +146,21 @@ Status verify_command(CommandLine& line) {
   const Model model = TRY(weights.open());
   const Workload workload{.context = prompt + decode, .prompt_tokens = prompt, .scores = true};
   const std::unique_ptr<Plan> plan = TRY(Plan::load(TRY(bind_and_report(model, target, workload))));
-  const std::vector<TokenId> tokens = seeded_tokens(prompt + decode, model.vocabulary(), 0);
-  const Logits found = TRY(device_logits(*plan, tokens, prompt));
-
-  log_status("running the f64 reference on the CPU, which is slow");
-  const Logits exact = reference_logits(plan->binding().program, tokens, Reference::Rounding::none);
-  const Logits rounded = reference_logits(plan->binding().program, tokens, rounding_of(target.table->kind));
-  const size_t boundary = static_cast<size_t>(prompt) * model.vocabulary();
-  const std::array phases{Phase{"prefill", prompt, root_mean_square_error(found, exact, 0, boundary)},
-                          Phase{"decode", decode, root_mean_square_error(found, exact, boundary, exact.size())}};
-  // Over all positions, since that of a few decode steps alone would be a noisy yardstick.
-  return report(phases, root_mean_square_error(rounded, exact, 0, exact.size()), target.device, json);
+  const int positions = prompt + decode;
+  std::vector<TokenId> tokens = seeded_tokens(positions, model.vocabulary(), 0);
+  for (int redraws = 0;; ++redraws) {
+    Logits found = TRY(device_logits(*plan, tokens, prompt));
+    log_status("running the f64 reference on the CPU, which is slow");
+    Comparison comparison(plan->binding().program, target.table->kind, tokens, std::move(found));
+    const std::array phases{Phase{"prefill", prompt, comparison.device_error(0, prompt)},
+                            Phase{"decode", decode, comparison.device_error(prompt, positions)}};
+    const double rounding_error = comparison.rounding_error();
+    const bool passed = std::ranges::all_of(phases, [&](const Phase& phase) { return phase.passes(rounding_error); });
+    const std::optional<int> tie = comparison.tie_where_device_strays();
+    if (passed || !tie || redraws == kMostRedraws) return report(phases, rounding_error, target.device, json);
+    log_note(formatted("the logits part at position {}, where two experts nearly tie; drawing that token again", *tie));
+    tokens[*tie] = seeded_tokens(1, model.vocabulary(), redraws + 1).front();
+  }
 }
 
 }  // namespace lanefold

@@ -29,7 +29,14 @@ std::vector<double> router_scores(RouterScores kind, std::span<const double> log
   return scores;
 }
 
-void drop_worst_groups(const Route& op, std::span<double> merits) {
+/// By how much the last of the best `count` beats the next. It is finite even if there is no next.
+double lead_of(std::span<const double> merits, std::span<const int> order, size_t count) {
+  constexpr double kUnrivalled = std::numeric_limits<double>::max();
+  return count < order.size() ? std::min(kUnrivalled, merits[order[count - 1]] - merits[order[count]]) : kUnrivalled;
+}
+
+/// Gives the lead of the groups that are kept.
+double drop_worst_groups(const Route& op, std::span<double> merits) {
   const size_t size = merits.size() / op.groups;
   std::vector<double> group_merits;
   for (int group = 0; group < op.groups; ++group) {
@@ -41,6 +48,7 @@ void drop_worst_groups(const Route& op, std::span<double> merits) {
   for (const int group : std::span(order).subspan(op.kept_groups)) {
     std::ranges::fill(merits.subspan(group * size, size), -std::numeric_limits<double>::infinity());
   }
+  return lead_of(group_merits, order, op.kept_groups);
 }
 
 /// Gives the outputs of one expert.
@@ -126,6 +134,7 @@ Route record(Program& program, Route op) {
 }
 
 void evaluate(Reference& reference, const Route& op) {
+  std::vector<double> leads(reference.rows(), std::numeric_limits<double>::infinity());
   for (int r = 0; r < reference.rows(); ++r) {
     const std::span<const double> logits = reference.row(op.logits, r);
     const std::vector<double> scores = router_scores(op.scores, logits);
@@ -134,9 +143,10 @@ void evaluate(Reference& reference, const Route& op) {
     if (given(op.choice_bias)) {
       std::ranges::transform(merits, reference.vector(op.choice_bias), merits.begin(), std::plus());
     }
-    if (op.groups > 1) drop_worst_groups(op, merits);
+    if (op.groups > 1) leads[r] = drop_worst_groups(op, merits);
 
     std::vector<int> chosen = best_first(merits);
+    leads[r] = std::min(leads[r], lead_of(merits, chosen, op.chosen));
     chosen.resize(op.chosen);
     double total = kLeastScoreSum;
     for (const int expert : chosen) total += scores[expert];
@@ -146,6 +156,7 @@ void evaluate(Reference& reference, const Route& op) {
       return scores[expert] / (op.renormalize ? total : 1) * op.scale * own_scale;
     });
   }
+  reference.note_leads(std::move(leads));
 }
 
 ValueId record(Program& program, ExpertLinear op, DType type) {

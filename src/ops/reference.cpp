@@ -15,6 +15,7 @@ void Reference::write(ValueId input, std::span<const float> numbers) {
 
 void Reference::run(const Batch& batch) {
   batch_ = &batch;
+  leads_.clear();
   for (const SlotCopy& copy : batch.slot_copies) states_[copy.to] = states_[copy.from];
   run(Section::trunk, batch.rows.size());
   run(Section::head, batch.outputs.size());
@@ -33,6 +34,19 @@ void Reference::run(Section section, size_t rows) {
 std::span<double> Reference::row(ValueId id, int r) {
   const auto width = static_cast<size_t>(program_[id].width);
   return all(id).subspan(r * width, width);
+}
+
+bool Reference::nearly_ties(int r, const Reference& rounded) const {
+  constexpr double kClearLead = 10;  // times the median error in a lead: about 7 standard deviations
+  for (size_t router = 0; router < leads_.size(); ++router) {
+    const std::vector<double>& leads = leads_[router];
+    std::vector<double> errors = rounded.leads_[router];
+    for (size_t i = 0; i < errors.size(); ++i) errors[i] = std::abs(errors[i] - leads[i]);
+    const auto median = errors.begin() + std::ssize(errors) / 2;
+    std::ranges::nth_element(errors, median);
+    if (leads[r] < kClearLead * *median) return true;
+  }
+  return false;
 }
 
 std::vector<double> Reference::matrix_row(const Weight& weight, int r) const {

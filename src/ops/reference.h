@@ -31,6 +31,9 @@ class Reference {
   std::span<double> all(ValueId id) { return values_[index_of(id)]; }
   std::span<double> row(ValueId id, int r);
   std::span<double> row(Columns columns, int r) { return row(columns.value, r).subspan(columns.first); }
+  /// Whether rounding might make a router choose other experts for row `r` of the last step.
+  /// `rounded` ran the same step, in which every row had an output.
+  bool nearly_ties(int r, const Reference& rounded) const;
 
   // For evaluate().
   struct Slot {
@@ -49,6 +52,8 @@ class Reference {
   const Slot& stored(CacheId cache, int slot) { return caches_[index_of(cache)][slot]; }
   void round(std::span<double> numbers, DType type) const;
   void round_input(std::span<double> rows, WeightId matrix) const;
+  /// For each row, by how much a router's choice beat the next best.
+  void note_leads(std::vector<double> leads) { leads_.push_back(std::move(leads)); }
 
  private:
   void run(Section section, size_t rows);
@@ -58,6 +63,7 @@ class Reference {
   std::vector<std::vector<double>> values_;
   std::vector<std::map<int, Slot>> caches_;
   std::map<int, std::map<StateId, std::vector<double>>> states_;  // by slot
+  std::vector<std::vector<double>> leads_;                        // [router][row]
   const Batch* batch_ = nullptr;
   int rows_ = 0;
 };

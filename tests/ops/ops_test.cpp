@@ -100,6 +100,35 @@ TEST(Expansions, EqualTheirFusedOpsOnTheReference) {
   for (const OpKind& kind : op_kinds()) EXPECT_EQ(tried.contains(kind.name), kind.fused) << kind.name;
 }
 
+/// Which rows of four logits nearly tie, if rounding moves each row's first two logits by 0.01.
+std::vector<bool> near_ties(Route op, std::vector<float> logits) {
+  Program program(DType::f16);
+  op.logits = program.input(4);
+  record(program, op);
+  must(program.status());
+  Random random(1);
+  const int rows = static_cast<int>(logits.size() / 4);
+  const Batch batch = plain_batch(random, rows);
+  Reference exact(program, Reference::Rounding::none);
+  exact.write(op.logits, logits);
+  exact.run(batch);
+  for (size_t i = 0; i < logits.size(); ++i) logits[i] += i % 4 < 2 ? 0.01F : 0;
+  Reference rounded(program, Reference::Rounding::as_declared);
+  rounded.write(op.logits, logits);
+  rounded.run(batch);
+  std::vector<bool> ties(rows);
+  for (int r = 0; r < rows; ++r) ties[r] = exact.nearly_ties(r, rounded);
+  return ties;
+}
+
+TEST(Reference, FindsTheRowsWhoseExpertsNearlyTie) {
+  const std::vector<float> logits{1, -2, 0, -2, 1, -2, 0.95F, -2, 1, -1, 0, 0.05F};
+  EXPECT_EQ(near_ties({.chosen = 1}, logits), (std::vector{false, true, false}));
+  EXPECT_EQ(near_ties({.chosen = 4}, logits), (std::vector{false, false, false}));
+  const Route grouped{.chosen = 2, .scores = RouterScores::sigmoid, .groups = 2};
+  EXPECT_EQ(near_ties(grouped, logits), (std::vector{false, true, true}));
+}
+
 struct Misshapen {
   std::string_view message;
   std::function<void(Program&)> record_it;
