@@ -57,11 +57,11 @@ class Team {
   };
   /// How many tasks have gone from each end of a stretch.
   struct alignas(8) Taken {
-    int front = 0;
-    int back = 0;
+    int front;
+    int back;
   };
   struct alignas(kCacheLine) Stretch {
-    std::atomic<Taken> taken;
+    std::atomic<Taken> taken{Taken{}};
   };
 
   explicit Team(int threads);
