@@ -70,19 +70,19 @@ class Attender {
         stride_(stride),
         first_value_pane_(first_value_pane),
         first_key_(tile.first_key(a)),
-        last_key_(tile.last_key(a)) {
+        last_key_(tile.last_key(a)),
+        fetched_key_(first_span * kSpanTokens) {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) positions_[r] = tile.position(a, std::min(Team::query(r), tile.count - 1));
-    find_keys(first_span * kSpanTokens);
+    find_keys(fetched_key_);
     if (kMembers > 1) prefetch_span();
     if constexpr (kEarlyPanes > 0) fetch_early_panes(false);
   }
 
   /// Calls await_inputs(), and then brings in what depends on the step.
-  template <bool kMayAppend>
-  DEVICE void await_step() {
-    if constexpr (kMayAppend && kPanes <= kUsualHeadSize / kPaneColumns) {
-      if (a_.fresh.qkv != nullptr) return append_own_heads();
+  DEVICE void await_step(bool appends) {
+    if constexpr (kMembers > 1 && kPanes <= kUsualHeadSize / kPaneColumns) {
+      if (appends) return append_own_heads();
     }
     await_inputs();
     fetch_step();
@@ -98,25 +98,25 @@ class Attender {
   template <class Consumer>
   DEVICE void run(Consumer& consumer) {
     UNROLL
-    for (int i = 0; i < kStages - 1; ++i) fetch_next_pane();
+    for (int i = 0; i < kStages - 1; ++i) fetch_next_pane(i);
     const bool has_queries = kMembers > 1 || Multiplier::kRunsApart || Team::first_query() < tile_.count;
     for (int span = first_span_; span * kSpanTokens <= last_key_; span += stride_) {
       typename Softmax::Scores scores;
       UNROLL
       for (int pane = 0; pane < kPanes; ++pane) {
-        const Pane& keys = next_pane();
+        const Pane& keys = next_pane(pane);
         if (has_queries) {
           Multiplier::template score<kType>(scores, shared().queries[pane], Team::first_query(), keys,
                                             Team::first_key());
         }
-        await_product(scores);
+        await_product(scores, pane);
       }
       Softmax softmax{};  // if it were left unset, the last span's would be kept in registers until here
       if (has_queries)
         softmax.exponentiate(a_, positions_, scores, span * kSpanTokens + Team::first_key(), shared().pool);
       UNROLL
       for (int pane = 0; pane < kValuePanes; ++pane) {
-        const Pane& values = next_pane();
+        const Pane& values = next_pane(kPanes + pane);
         if (!has_queries) continue;
         if (pane == 0) {
           softmax.complete(shared().pool);
@@ -130,8 +130,9 @@ class Attender {
  private:
   static constexpr int kPassRows = kThreads / Pane::kChunks;  // that the block copies at once
   static constexpr int kPasses = kSpanTokens / kPassRows;
+  static constexpr int kTurns = kPanes + kValuePanes;  // the panes of a span
   /// For a few rows, the first span's older keys and values come before await_inputs().
-  static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages, kPanes + kValuePanes) : 0;
+  static constexpr int kEarlyPanes = kMembers > 1 && kCopiesOverlap ? std::min(kStages, kTurns) : 0;
   static constexpr uint32_t kUnseen = UINT32_MAX;
 
   DEVICE static Shared& shared() { return shared_memory<Shared>(); }
@@ -150,29 +151,22 @@ class Attender {
     }
   }
 
-  /// One row of several tiles that follow each other.
-  struct SharedHead {
-    int first;  // in numbers, from the start of shared memory
-    int row;
-    int tile_numbers;
-    int columns;
+  DEVICE static int spare_query() {
+    static_assert(kMostFreshHeads - 2 + kWaves <= kTeamQueries);
+    return kTeamQueries - 1 - wave_index();
+  }
 
-    DEVICE void store(int column, uint16_t bits) const {
-      const int tile = static_cast<int>(static_cast<unsigned>(column) / kPaneColumns);
-      if (column < columns)
-        (&shared_memory<uint16_t>())[first + tile * tile_numbers + Pane::place(row, column & (kPaneColumns - 1))] =
-            bits;
-    }
-  };
-
-  /// Of a query, or of the newest key (-2) or value (-1).
-  DEVICE SharedHead shared_head(int item) const {
+  /// Where a column lies in shared memory, in numbers: of a query, or of the newest key (-2) or value (-1). What has no
+  /// place there goes to a spare query of the wave's own.
+  DEVICE int shared_place(int item, unsigned column) const {
     constexpr int kQueryNumbers = sizeof(Queries) / sizeof(uint16_t);
     constexpr int kPaneNumbers = sizeof(Pane) / sizeof(uint16_t);
-    if (item >= 0) return {0, item, kQueryNumbers, kPanes * kPaneColumns};
-    const int turn = (item + 2) * kPanes;
-    return {kPanes * kQueryNumbers + turn * kPaneNumbers, last_key_ % kSpanTokens, kPaneNumbers,
-            last_key_ / kSpanTokens == first_span_ ? (kEarlyPanes - turn) * kPaneColumns : 0};
+    const int pane = static_cast<int>(column / kPaneColumns);
+    const int turn = (item + 2) * kPanes + pane;
+    const bool is_early = item < 0 && turn < kEarlyPanes && last_key_ / kSpanTokens == first_span_;
+    const int row = is_early ? last_key_ % kSpanTokens : item >= 0 ? item : spare_query();
+    return (is_early ? kPanes * kQueryNumbers + turn * kPaneNumbers : pane * kQueryNumbers) +
+           Pane::place(row, static_cast<int>(column % kPaneColumns));
   }
 
   /// Puts the queries straight into shared memory. The block that has the newest key makes it and its value too, and
@@ -187,11 +181,15 @@ class Attender {
       return item >= 0 ? tile_.kv_head * a_.group + item
                        : a_.fresh.query_heads + (item + 2) * a_.cache.heads + tile_.kv_head;
     });
-    SharedHead copies[kMostFreshHeads / kWaves];
+    int places[kMostFreshHeads / kWaves][Heads::kLaneColumns];
     UNROLL
-    for (int i = 0; i < kMostFreshHeads / kWaves; ++i) copies[i] = shared_head(item_of(i));
+    for (int i = 0; i < kMostFreshHeads / kWaves; ++i) {
+      UNROLL
+      for (int j = 0; j < Heads::kLaneColumns; ++j)
+        places[i][j] = settled(shared_place(heads.has(i) ? item_of(i) : spare_query(), heads.column(j)));
+    }
     await_inputs();
-    heads.deliver(kType, [&](int i, int column, uint16_t bits) { copies[i].store(column, bits); });
+    heads.deliver(kType, [&](int i, int j, uint16_t bits) { (&shared_memory<uint16_t>())[places[i][j]] = bits; });
     sync_block();
   }
 
@@ -222,8 +220,9 @@ class Attender {
   DEVICE void copy_chunk(Pane& pane, int turn, int row, int place, uint32_t key_row) const {
     const auto half = static_cast<PagedCache::Half>(turn / kPanes);
     const int column = (turn / kPanes * first_value_pane_ + turn % kPanes) * kPaneColumns + place;
-    const bool present = key_row != kUnseen && column < a_.cache.head_size;
-    copy_async(pane.at(row, place), present ? a_.cache.in_row(half, key_row) + column : a_.cache.numbers, present);
+    const uint16_t* in_first_row = a_.cache.in_row(half, 0) + std::min(column, a_.cache.head_size - 8);
+    copy_async(pane.at(row, place), in_first_row + a_.cache.numbers_in(key_row != kUnseen ? key_row : 0),
+               key_row != kUnseen && column < a_.cache.head_size);
   }
 
   /// Either the keys that this step may write, or all the others.
@@ -240,11 +239,14 @@ class Attender {
     }
   }
 
-  DEVICE void fetch_next_pane() {
-    const int first = (first_span_ + fetched_ / (kPanes + kValuePanes) * stride_) * kSpanTokens;
-    if (fetched_ >= kEarlyPanes && first <= last_key_) {
-      const int turn = fetched_ % (kPanes + kValuePanes);
-      if (fetched_ > 0 && turn == 0) find_keys(first);
+  /// The turns here and below are constants, so that only a span's first has code to find keys. They may run on into
+  /// later spans.
+  DEVICE void fetch_next_pane(int later_turn) {
+    const int turn = later_turn % kTurns;
+    const bool begins_span = later_turn > 0 && turn == 0;
+    if (begins_span) fetched_key_ += stride_ * kSpanTokens;
+    if (fetched_key_ <= last_key_ && (later_turn >= kEarlyPanes || static_cast<int>(fetched_) >= kEarlyPanes)) {
+      if (begins_span) find_keys(fetched_key_);
       const int first_row = pinned(copied_row(0));
       const int place = pinned(copied_column());
       Pane& pane = shared().ring[fetched_ % kStages];
@@ -256,20 +258,20 @@ class Attender {
     ++fetched_;
   }
 
-  DEVICE const Pane& next_pane() {
+  DEVICE const Pane& next_pane(int turn) {
     await_copies<kStages - 2>();
     Multiplier::publish_copies();
     sync_block();  // the oldest pane is full, and every wave has left the one that is refilled next
     if constexpr (Multiplier::kRunsApart) return shared().ring[(fetched_ + 1) % kStages];
-    fetch_next_pane();
+    fetch_next_pane(turn + kStages - 1);
     return shared().ring[fetched_ % kStages];
   }
 
   /// A product that runs apart hides the work of fetching.
   template <int kTiles>
-  DEVICE void await_product(Sums (&sums)[kTiles]) {
+  DEVICE void await_product(Sums (&sums)[kTiles], int turn) {
     if constexpr (Multiplier::kRunsApart) {
-      fetch_next_pane();
+      fetch_next_pane(turn + kStages - 1);
       Multiplier::await(sums);
     }
   }
@@ -278,7 +280,7 @@ class Attender {
   DEVICE void weigh(const Softmax& softmax, const Pane& values, int pane, Consumer& consumer) {
     Sums state[Team::kPaneTiles];
     Multiplier::template weigh<kType>(state, softmax.weights, values, Team::column(0));
-    await_product(state);
+    await_product(state, kPanes + pane);
     UNROLL
     for (int c = 0; c < Team::kPaneTiles; ++c) {
       UNROLL
@@ -296,7 +298,8 @@ class Attender {
   int last_key_;
   int positions_[kLaneRows];    // rising
   uint32_t key_rows_[kPasses];  // of the span that is being fetched
-  int fetched_ = 0;             // panes
+  int fetched_key_;             // its first
+  unsigned fetched_ = 0;        // panes
 };
 
 }  // namespace lanefold::gpu::attention

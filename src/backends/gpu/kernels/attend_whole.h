@@ -59,6 +59,8 @@ DEVICE QueryTile tile_of_batch(const ScoringArguments& a, int index, int kv_head
 template <class Team, int kColumnTiles>
 class Folder {
  public:
+  using Queries = LaneQueries<Team>;
+
   DEVICE Folder(const ScoringArguments& a, const QueryTile& tile, const float* sinks) {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r)
@@ -81,21 +83,20 @@ class Folder {
 
   /// The usual case has no branch for each number.
   template <DType kType>
-  DEVICE void store(const ScoringArguments& a, const QueryTile& tile, int first_column, const Destination& out) const {
+  DEVICE void store(const ScoringArguments& a, const Queries& queries, int first_column, const Destination& out) const {
     const bool is_full = first_column + kColumnTiles / Team::kPaneTiles * kPaneColumns <= a.cache.head_size;
-    if (out.type == kType && is_full) return store_rows<true>(a, tile, first_column, {out.data, kType});
-    store_rows<false>(a, tile, first_column, out);
+    if (out.type == kType && is_full) return store_rows<true>(a, queries, first_column, {out.data, kType});
+    store_rows<false>(a, queries, first_column, out);
   }
 
  private:
   template <bool kFull>
-  DEVICE void store_rows(const ScoringArguments& a, const QueryTile& tile, int first_column,
+  DEVICE void store_rows(const ScoringArguments& a, const Queries& queries, int first_column,
                          const Destination& out) const {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      if (Team::query(r) >= tile.count) continue;
-      const size_t first =
-          tile.index(a, Team::query(r)) * a.cache.head_size + first_column + Team::column(0) + sum_column(0);
+      if (queries.at[r] == Queries::kNone) continue;
+      const size_t first = a.cache.numbers_in(queries.at[r]) + first_column + Team::column(0) + sum_column(0);
       const float normaliser = folds_[r].normaliser();
       UNROLL
       for (int c = 0; c < kColumnTiles; ++c) {
@@ -137,14 +138,16 @@ DEVICE void attend_whole(const WholeArguments& whole) {
   for (int pane = 0; pane < kPanes; pane += kValuePanes) {
     Folder<typename Block::Team, Block::kColumnTiles> folder(a, tile, whole.sinks);
     Block block(a, tile, tile.first_key(a) / kSpanTokens, 1, pane);
+    using Queries = LaneQueries<typename Block::Team>;
+    const Queries early = kMembers > 1 ? Queries(a, tile) : Queries();  // a prompt has no registers to spare
     if (pane == 0) {
-      block.template await_step<kAppends>();
+      block.await_step(kAppends);
     } else {
       sync_block();
       block.fetch_step();
     }
     block.run(folder);
-    folder.template store<kType>(a, tile, pane * kPaneColumns, whole.out);
+    folder.template store<kType>(a, kMembers > 1 ? early : Queries(a, tile), pane * kPaneColumns, whole.out);
   }
 }
 
@@ -160,6 +163,7 @@ inline ScoringArguments arguments_of(const Call& call, ValueId queries, const Sc
           scoring.scale,
           scoring.window > 0 ? scoring.window : INT32_MAX,
           scoring.soft_cap,
+          scoring.soft_cap > 0 ? 2 * scoring.scale / scoring.soft_cap : 0,
           call.rows};
 }
 

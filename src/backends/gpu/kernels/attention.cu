@@ -28,32 +28,35 @@ class Spiller {
   using Team = Teams<kWaves>;
 
  public:
-  DEVICE Spiller(const PartialArguments& partial, const QueryTile& tile) : partial_(partial), tile_(tile) {}
+  DEVICE Spiller(const PartialArguments& partial, const QueryTile& tile)
+      : partial_(partial), queries_(partial.scoring, tile) {}
 
   DEVICE void begin(int span, const float (&log_sums)[kLaneRows]) {
     UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      parts_[r] = tile_.index(partial_.scoring, Team::query(r)) * partial_.spans + span;
-      if (Team::query(r) < tile_.count && Team::column(0) + sum_column(0) == 0)
-        partial_.log_sums[parts_[r]] = log_sums[r];
+      parts_[r] = queries_.at[r] * partial_.spans + span;
+      if (has(r) && Team::column(0) + sum_column(0) == 0) partial_.log_sums[parts_[r]] = log_sums[r];
     }
   }
 
   DEVICE void take(int column_tile, const Sums& state) const {
-    const int size = partial_.scoring.cache.head_size;
+    const PagedCache& cache = partial_.scoring.cache;
     const int first = Team::column(column_tile) + sum_column(0);
     UNROLL
     for (int i = 0; i < kLaneNumbers; ++i) {
       const int r = FragmentLayout::lane_row(i);
-      const int column = first + FragmentLayout::column(0, i);
-      if (Team::query(r) < tile_.count && column < size) partial_.states[parts_[r] * size + column] = state.at[i];
+      const int step = FragmentLayout::column(0, i);
+      float* const to = partial_.states + cache.numbers_in(parts_[r]) + first;
+      if (has(r) && first + step < cache.head_size) to[step] = state.at[i];
     }
   }
 
  private:
+  DEVICE bool has(int r) const { return queries_.at[r] != LaneQueries<Team>::kNone; }
+
   const PartialArguments& partial_;
-  const QueryTile& tile_;
-  size_t parts_[kLaneRows] = {};
+  LaneQueries<Team> queries_;
+  int parts_[kLaneRows] = {};
 };
 
 /// The blocks along x, of all the rows that have the tile in common, share out the spans that it sees.
@@ -66,15 +69,17 @@ KERNEL(kThreads) attend_partial(PartialArguments partial) {
   const int first_span = tile.first_key(a) / kSpanTokens;
   const int last_span = tile.last_key(a) / kSpanTokens;
   Attender<kType, kPanes, kWaves> block(a, tile, first_span + split, splits);
+  Spiller spiller(partial, tile);
   const bool has_spans = first_span + split <= last_span;
-  has_spans ? block.template await_step<true>() : await_inputs();
-  for (int i = split * kThreads + thread_index(); i < tile.count * partial.spans; i += splits * kThreads) {
+  has_spans ? block.await_step(a.fresh.qkv != nullptr) : await_inputs();
+  // The last blocks have the fewest spans.
+  for (int i = (splits - 1 - split) * kThreads + thread_index(); i < tile.count * partial.spans;
+       i += splits * kThreads) {
     const int span = i % partial.spans;
     if (span < first_span || span > last_span)
       partial.log_sums[tile.index(a, i / partial.spans) * partial.spans + span] = -kInfinity;
   }
   if (!has_spans) return;
-  Spiller spiller(partial, tile);
   block.run(spiller);
 }
 

@@ -60,14 +60,17 @@ class HeadPairs {
     return numbers;
   }
 
-  /// Calls `store(column, number)` for all kLongestHead columns between the lanes.
+  /// Between them, the lanes have all kLongestHead columns.
+  DEVICE int column(int j) const { return j % 2 == 0 ? pairs_[j / 2].first : pairs_[j / 2].second; }
+
+  /// Calls `store(j, number)` for each of this lane's columns.
   template <class Store>
   DEVICE void store(const Numbers& numbers, bool turned, Store store) const {
     UNROLL
     for (int j = 0; j < kLanePairs; ++j) {
       const auto [x, y] = numbers.at[j];
-      store(pairs_[j].first, turned ? x * pairs_[j].cosine - y * pairs_[j].sine : x);
-      store(pairs_[j].second, turned ? y * pairs_[j].cosine + x * pairs_[j].sine : y);
+      store(2 * j, turned ? x * pairs_[j].cosine - y * pairs_[j].sine : x);
+      store(2 * j + 1, turned ? y * pairs_[j].cosine + x * pairs_[j].sine : y);
     }
   }
 
@@ -110,6 +113,7 @@ template <int kLongestHead, int kHeads>
 class FreshHeads {
  public:
   static constexpr int kNoHead = -1;
+  static constexpr int kLaneColumns = kLongestHead / kGroupLanes;
 
   /// Takes the heads `head_of(0)`, `head_of(1)`, ... It may precede await_inputs().
   template <class HeadOf>
@@ -138,7 +142,10 @@ class FreshHeads {
     }
   }
 
-  /// Writes each head to its place, and calls `copy(i, column, bits)` as HeadPairs::store would.
+  DEVICE bool has(int i) const { return heads_[i].from != nullptr; }
+  DEVICE int column(int j) const { return pairs_.column(j); }
+
+  /// Writes each head to its place, and calls `copy(i, j, bits)` for each of this lane's columns.
   template <class Copy>
   DEVICE void deliver(DType type, Copy copy) const {
     Numbers numbers[kHeads];
@@ -151,11 +158,10 @@ class FreshHeads {
     UNROLL
     for (int i = 0; i < kHeads; ++i) {
       const Head& head = heads_[i];
-      if (head.from == nullptr) continue;
-      pairs_.store(numbers[i], head.turned, [&](int column, float number) {
+      pairs_.store(numbers[i], head.turned, [&](int j, float number) {
         const auto bits = static_cast<uint16_t>(to_halves(type, number, 0));
-        copy(i, column, bits);
-        if (head.to != nullptr && column < size_) head.to[column] = bits;
+        copy(i, j, bits);
+        if (head.to != nullptr && column(j) < size_) head.to[column(j)] = bits;
       });
     }
   }
@@ -175,7 +181,7 @@ class FreshHeads {
   template <class Visit>
   DEVICE static void for_each(Numbers& numbers, Visit visit) {
     UNROLL
-    for (int i = 0; i < kLongestHead / kGroupLanes; ++i) visit(numbers.at[i / 2][i % 2], i / 2, i % 2);
+    for (int i = 0; i < kLaneColumns; ++i) visit(numbers.at[i / 2][i % 2], i / 2, i % 2);
   }
 
   DEVICE void apply_norm(const Head& head, Numbers& numbers) const {

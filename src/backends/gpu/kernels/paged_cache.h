@@ -23,8 +23,9 @@ struct PagedCache {
     return (place / kPageTokens * 2 * heads + head) * kPageTokens + place % kPageTokens;
   }
   DEVICE uint16_t* in_row(Half half, uint32_t key_row) const {
-    return numbers + size_t{key_row + half * heads * kPageTokens} * head_size;
+    return numbers + numbers_in(key_row + half * heads * kPageTokens);
   }
+  DEVICE size_t numbers_in(uint32_t rows) const { return size_t{rows} * static_cast<uint32_t>(head_size); }
   DEVICE uint16_t* at(Half half, int head, int slot) const { return in_row(half, key_row(head, slot)); }
 };
 

@@ -30,6 +30,7 @@ struct ScoringArguments {
   float scale;
   int window;  // larger than any position if there is none
   float soft_cap;
+  float capped_scale;       // 2 * scale / soft_cap
   int rows;                 // of the step, so no key further back than this is written in it
   AppendArguments fresh{};  // if it has a `qkv`, the step's one row has yet to be rotated and appended
 };
@@ -69,6 +70,21 @@ struct Teams {
   /// The first column of this wave's c-th tile of a state.
   DEVICE static int column(int c) { return member() * kPaneTiles * 16 + column_step(c); }
   DEVICE static int column_step(int c) { return c / kPaneTiles * kPaneColumns + c % kPaneTiles * 16; }
+};
+
+/// This lane's queries, as QueryTile::index counts them. That takes divisions, which a step of a few rows should make
+/// before its inputs come.
+template <class Team>
+struct LaneQueries {
+  static constexpr int kNone = -1;
+  int at[kLaneRows];
+
+  LaneQueries() = default;
+  DEVICE LaneQueries(const ScoringArguments& a, const QueryTile& tile) {
+    UNROLL
+    for (int r = 0; r < kLaneRows; ++r)
+      at[r] = settled(Team::query(r) < tile.count ? static_cast<int>(tile.index(a, Team::query(r))) : int{kNone});
+  }
 };
 
 }  // namespace lanefold::gpu::attention

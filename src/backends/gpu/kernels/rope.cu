@@ -68,8 +68,8 @@ KERNEL(kRopeThreads) rotate(RotateArguments a) {
   await_inputs();
   if (head_index() >= a.heads) return;
   const size_t first = (static_cast<size_t>(block_x()) * a.heads + head_index()) * a.head_size;
-  pairs.store(pairs.load(a.in + first), true, [&](int column, float number) {
-    if (column < a.head_size) a.out.store(first + column, number);
+  pairs.store(pairs.load(a.in + first), true, [&](int j, float number) {
+    if (pairs.column(j) < a.head_size) a.out.store(first + pairs.column(j), number);
   });
 }
 

@@ -94,9 +94,9 @@ struct SpanSoftmax {
   DEVICE static void shape_scores(const ScoringArguments& a, const Positions& positions, Scores& scores,
                                   int first_key) {
     if (a.soft_cap > 0) {
-      const float inner = 2 * a.scale / a.soft_cap;
       for_each_score(scores, [&](float& score, int, int, int) {
-        score = a.soft_cap * kLog2E * (1 - fast_divide(2, 1 + fast_exp(score * inner)));  // the last factor is tanh
+        const float tanh = 1 - fast_divide(2, 1 + fast_exp(score * a.capped_scale));
+        score = a.soft_cap * kLog2E * tanh;
       });
     } else {
       for_each_score(scores, [&](float& score, int, int, int) { score *= a.scale * kLog2E; });
