@@ -99,7 +99,7 @@ template <DType kType, int kTokens>
 DEVICE void start_step(Sums (&sums)[kTokens / kTileSide], const SlabFormat& own_format, const Ring<kTokens>& ring,
                        int stage) {
   Left weights[kSlabTiles];
-  specialize(own_format, [&](const SlabFormat format) INLINED {
+  specialize<Formats::common_or_any>(own_format, [&](const SlabFormat format) INLINED {
     SlabReader<kType>(format).for_each_tile(ring.own_slab(stage),
                                             [&](int tile, const Left& operand) { weights[tile] = operand; });
   });

@@ -21,24 +21,31 @@ class InputRows {
   template <int kThreads>
   DEVICE void load(const LinearArguments& a, DType type, const RowPrologue<kThreads>& prologue,
                    NormPartials& partials) const {
-    NO_UNROLL
-    for (int row = 0; row < rows_; ++row) {
+    const auto load_row = [&](int row) INLINED {
       if (prologue.does_anything()) {
         if (row > 0) sync_block();
         prologue.apply(static_cast<const float*>(a.in) + row * a.inputs, partials, {numbers_ + row * pitch_, type}, 0);
       }
       copy_row<kThreads>(a, row, (prologue.does_anything() ? a.inputs : 0) + thread_index() * 8);
-    }
+    };
+    load_row(0);  // apart, or the compiler would put all that the loop needs ahead of the first read
+    NO_UNROLL
+    for (int row = 1; row < rows_; ++row) load_row(row);
     await_rows();
   }
 
-  /// The same for several rows with no prologue.
+  /// Starts copying several rows with no prologue.
   template <int kThreads>
   DEVICE void copy_by_waves(const LinearArguments& a) const {
     NO_UNROLL
     for (int row = wave_index(); row < rows_; row += kThreads / kWaveLanes)
       copy_row<kWaveLanes>(a, row, lane_index() * 8);
-    await_rows();
+  }
+
+  DEVICE static void await_rows() {
+    commit_copies();
+    await_copies<0>();
+    sync_block();
   }
 
  private:
@@ -50,12 +57,6 @@ class InputRows {
       copy_async(numbers_ + row * pitch_ + column,
                  static_cast<const uint16_t*>(a.in) + (present ? row * a.inputs + column : 0), present);
     }
-  }
-
-  DEVICE static void await_rows() {
-    commit_copies();
-    await_copies<0>();
-    sync_block();
   }
 
   LANEFOLD_PORTABLE static int pitch_for(int inputs) { return round_up(inputs, kDepthUnit) + 8; }  // 8 shifts the banks

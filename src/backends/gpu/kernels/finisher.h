@@ -14,36 +14,39 @@ class Finisher {
   DEVICE Finisher(const LinearArguments& a, int first_strip, int strips, int column_bits)
       : a_(a),
         column_(thread_index() & ((1 << column_bits) - 1)),
-        output_(first_strip * kTileSide + column_),
-        row_(column_ < strips * kTileSide && output_ < a.outputs ? thread_index() >> column_bits : a.rows),
+        output_(first_strip * kTileSide + static_cast<int>(column_)),
+        row_(static_cast<int>(column_) < strips * kTileSide && output_ < a.outputs ? thread_index() >> column_bits
+                                                                                   : a.rows),
         row_step_(kThreads >> column_bits),
-        epilogue_{load(a.first_factors.scales, 0, 1), load(a.first_factors.bias), load(a.first_factors.up_scales, 0, 1),
-                  load(a.first_factors.up_bias)} {}
+        index_(settled(row_ * a.outputs + output_)) {
+    if (row_ >= a.rows) return;
+    const auto load = [&](const float* array, float if_null) { return array != nullptr ? array[output_] : if_null; };
+    const auto& [scales, bias, up_scales, up_bias] = a.first_factors;
+    epilogue_ = {load(scales, 1), load(bias, 0), load(up_scales, 1), load(up_bias, 0)};
+  }
 
-  DEVICE void load_residual() { residual_ = load(a_.residual, row_); }
+  DEVICE void load_residual() {
+    if (a_.residual != nullptr && row_ < a_.rows) residual_ = a_.residual[index_];
+  }
 
   /// `product(row, matrix, column)` counts columns from the block's first.
   template <class ProductAt>
   DEVICE void finish(ProductAt product) {
     NO_UNROLL
-    for (; row_ < a_.rows; row_ += row_step_, load_residual()) {
+    for (; row_ < a_.rows; row_ += row_step_, index_ += row_step_ * a_.outputs, load_residual()) {
       const float up = a_.up != nullptr ? product(row_, 1, column_) : 0;
-      a_.out.store(index(row_), residual_ + epilogue_(a_.gating, a_.up != nullptr, product(row_, 0, column_), up));
+      a_.out.store(index_, residual_ + epilogue_(a_.gating, a_.up != nullptr, product(row_, 0, column_), up));
     }
   }
 
  private:
-  DEVICE int index(int row) const { return row * a_.outputs + output_; }
-  DEVICE float load(const float* array, int row = 0, float if_null = 0) const {
-    return array != nullptr && row_ < a_.rows ? array[index(row)] : if_null;
-  }
-
   const LinearArguments& a_;
-  int column_;
+  unsigned column_;
   int output_;
   int row_;
   int row_step_;
-  Epilogue epilogue_;
+  int index_;  // of the output
+  Epilogue epilogue_{};
   float residual_ = 0;
 };
 

@@ -14,21 +14,24 @@ constexpr int kDecodeThreads = 128;
 constexpr int kStrips = 2;
 constexpr int kColumnBits = 5;
 constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
-/// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
-constexpr int kStages = kCopiesOverlap ? 6 : 1;
+/// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight. More
+/// keeps the memory busy for longer between two kernels.
+constexpr int kUsualStages = kCopiesOverlap ? 6 : 1;
+constexpr int kDeepStages = kCopiesOverlap ? 8 : 1;
 
+template <int kStages>
 struct Shared {
   alignas(16) uint16_t rings[kStrips][kStages][kStageNumbers];
   Products<kStrips, kMaxRows> products;
   NormPartials partials;
   // The input rows follow.
+
+  static size_t bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
 };
 
-size_t shared_bytes(int rows, int inputs) { return sizeof(Shared) + InputRows::bytes(rows, inputs); }
-
-template <DType kType>
+template <DType kType, int kStages>
 KERNEL(kDecodeThreads) linear_decode(LinearArguments a) {
-  auto& shared = shared_memory<Shared>();
+  auto& shared = shared_memory<Shared<kStages>>();
   const int wave = wave_index();
   const int steps = a.depth() / kDepthUnit;
   const uint16_t* strip = a.strip(block_x() * kStrips + wave);
@@ -82,13 +85,22 @@ struct DecodeKernel {
 
   static bool accepts(const FusedLinear& op, const Site& site) {
     return site.bucket.rows <= kMaxRows &&
-           std::cmp_less_equal(shared_bytes(site.bucket.rows, width_of(site, op.in)), site.device->shared_memory_bytes);
+           std::cmp_less_equal(Shared<kUsualStages>::bytes(site.bucket.rows, width_of(site, op.in)),
+                               site.device->shared_memory_bytes);
   }
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, Product(op));
-    call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16> : linear_decode<DType::f16>,
-                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, shared_bytes(a.rows, a.inputs)}, a);
+    const bool two_fit =
+        std::cmp_less_equal(2 * Shared<kDeepStages>::bytes(a.rows, a.inputs), call.device->shared_memory_bytes);
+    two_fit ? launch_with<kDeepStages>(a, call) : launch_with<kUsualStages>(a, call);
+  }
+
+  template <int kStages>
+  static void launch_with(const LinearArguments& a, const GpuCall& call) {
+    call.stream->launch(is_bf16(call) ? linear_decode<DType::bf16, kStages> : linear_decode<DType::f16, kStages>,
+                        {{divide_up(a.strips(), kStrips)}, kDecodeThreads, Shared<kStages>::bytes(a.rows, a.inputs)},
+                        a);
   }
 };
 

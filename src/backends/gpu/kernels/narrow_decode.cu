@@ -24,15 +24,24 @@ struct NarrowShared {
 
 struct NarrowArguments : LinearArguments {
   bool passes_on;
+};
 
-  DEVICE int segment_start(int segment) const { return std::min(segment * Narrow::segment_columns(inputs), depth()); }
+/// The columns that a wave sums.
+struct Segment {
+  int begin;
+  int end;
+
+  DEVICE static Segment of(const LinearArguments& a, int index) {
+    const auto start_of = [&](int i) { return settled(std::min(i * Narrow::segment_columns(a.inputs), a.depth())); };
+    return {start_of(index), start_of(index + 1)};
+  }
 };
 
 /// The segment's first unit goes to shared memory, and the rest to the cache.
-DEVICE void fetch_segment(const NarrowArguments& a, int segment, uint16_t* start) {
+DEVICE void fetch_segment(const LinearArguments& a, Segment segment, uint16_t* start) {
   constexpr int kLineNumbers = 32;
-  const uint16_t* first = a.strip(block_x()) + a.segment_start(segment) * kTileSide;
-  const int numbers = (a.segment_start(segment + 1) - a.segment_start(segment)) * kTileSide;
+  const uint16_t* first = a.strip(block_x()) + segment.begin * kTileSide;
+  const int numbers = (segment.end - segment.begin) * kTileSide;
   NO_UNROLL
   for (int i = lane_index() * 8; i < std::min(numbers, int{kUnitNumbers}); i += kWaveLanes * 8)
     copy_async(start + i, first + i);
@@ -47,16 +56,23 @@ narrow_decode(NarrowArguments a) {
   constexpr int kBlockWaves = kNarrowThreads / kWaveLanes;
   auto& shared = shared_memory<NarrowShared>();
   const RowPrologue<kNarrowThreads> prologue(a.norm, a.inputs, false);
-  for (int segment = wave_index(); kCopiesOverlap && segment < Narrow::kSegments; segment += kBlockWaves) {
-    fetch_segment(a, segment, shared.starts[segment]);
+  Segment segments[Narrow::kSegments / kBlockWaves];
+  const auto index_of = [](int turn) { return turn * kBlockWaves + wave_index(); };
+  UNROLL
+  for (int turn = 0; turn < Narrow::kSegments / kBlockWaves; ++turn) {
+    segments[turn] = Segment::of(a, index_of(turn));
+    if (kCopiesOverlap) fetch_segment(a, segments[turn], shared.starts[index_of(turn)]);
   }
   Finisher<kNarrowThreads> finisher(a, block_x(), 1, kStripColumnBits);
-  a.passes_on ? await_inputs_and_pass_on() : await_inputs();
+  if (!a.passes_on) let_next_start();
+  await_inputs_alone();
+  let_next_start();
   finisher.load_residual();
   const InputRows x(&shared + 1, a);
   x.load(a, kType, prologue, shared.partials);
 
-  for (int segment = wave_index(); segment < Narrow::kSegments; segment += kBlockWaves) {
+  UNROLL
+  for (int turn = 0; turn < Narrow::kSegments / kBlockWaves; ++turn) {
     Sums sums;
     const auto add_unit = [&](const uint16_t* weights, int column) INLINED {
       UNROLL
@@ -64,12 +80,12 @@ narrow_decode(NarrowArguments a) {
         multiply_add_narrow<kType>(sums, load_packed_left(weights + tile * kTileNumbers), x, column + tile * kTileSide);
       }
     };
+    const auto [begin, end] = segments[turn];
+    if (kCopiesOverlap && begin < end) add_unit(shared.starts[index_of(turn)], begin);
     NO_UNROLL
-    for (int column = a.segment_start(segment); column < a.segment_start(segment + 1); column += kDepthUnit) {
-      const bool is_fetched = kCopiesOverlap && column == a.segment_start(segment);
-      is_fetched ? add_unit(shared.starts[segment], column) : add_unit(a.strip(block_x()) + column * kTileSide, column);
-    }
-    shared.sums.put(sums, segment, 0);
+    for (int column = begin + (kCopiesOverlap ? kDepthUnit : 0); column < end; column += kDepthUnit)
+      add_unit(a.strip(block_x()) + column * kTileSide, column);
+    shared.sums.put(sums, index_of(turn), 0);
   }
   sync_block();
   finisher.finish([&](int row, int /*matrix*/, int column) {

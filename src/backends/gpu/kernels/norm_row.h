@@ -34,7 +34,7 @@ class RowPrologue {
  public:
   /// Reads only weights, so it may precede await_inputs(). `width` is a multiple of 4.
   DEVICE RowPrologue(const NormArguments& norm, int width, bool quantizes)
-      : norm_(norm), width_(width), per_number_(1 / static_cast<float>(width)), quantizes_(quantizes) {
+      : norm_(norm), width_(width), per_number_(settled(1 / static_cast<float>(width))), quantizes_(quantizes) {
     UNROLL
     for (int j = 0; j < kHeld; ++j) weights_[j] = load(norm.weight, j);
   }
@@ -45,7 +45,9 @@ class RowPrologue {
   DEVICE void apply(const float* x, NormPartials& partials, Destination out, size_t first) const {
     Quad held[kHeld];
     UNROLL
-    for (int j = 0; j < kHeld; ++j) held[j] = load(x, j);
+    for (int j = 0; j < kHeld; ++j) {
+      if (column(j) < width_) held[j] = load_quad(x + column(j));
+    }
     float squares[kAdders] = {};
     float largest = 0;
     const auto measure = [&](float& sum, const Quad& quad, const Quad& weight) {
@@ -90,7 +92,7 @@ class RowPrologue {
 
  private:
   static constexpr int kAdders = kNormAdders / kThreads;  // that one thread stands for
-  static constexpr int kHeld = kAdders > 1 ? 8 : 4;       // quads
+  static constexpr int kHeld = kAdders > 1 ? 8 : 3;       // quads; more would make the linears spill
 
   struct Factors {
     float scale = 1;
@@ -116,18 +118,18 @@ class RowPrologue {
     if (quantizes_) largest = across_lanes(largest, Max());
     UNROLL
     for (int j = 0; j < kAdders; ++j) {
-      const int adder = j * kThreads + thread_index();
+      const unsigned adder = j * kThreads + thread_index();
       const float sum = across_lanes(squares[j], Sum());
       if (adder % kGroupLanes != 0) continue;
       partials.squares[adder / kGroupLanes] = sum;
       partials.largest[adder / kGroupLanes] = largest;
     }
     sync_block();
-    const float total = across_lanes<kNormGroups>(partials.squares[thread_index() % kNormGroups], Sum());
+    const float total = across_lanes<kNormGroups>(partials.squares[thread_index() & (kNormGroups - 1)], Sum());
     Factors factors;
     if (norm_.weight != nullptr) factors.scale = fast_reciprocal_root(fmaf(total, per_number_, norm_.epsilon));
     if (quantizes_) {
-      largest = across_lanes<kNormGroups>(partials.largest[thread_index() % kNormGroups], Max());
+      largest = across_lanes<kNormGroups>(partials.largest[thread_index() & (kNormGroups - 1)], Max());
       factors.to_codes = 127 / fmaxf(largest * factors.scale, kLeastRowMagnitude);
       factors.from_codes = fast_divide(1, factors.to_codes);
     }

@@ -1,7 +1,7 @@
 #pragma once
 
 // While a router's linear runs, the mixture behind it can already bring in its own input. For that, the linear must
-// call await_inputs_and_pass_on().
+// let it start only after await_inputs_alone().
 
 #include "backends/gpu/gpu_backend.h"
 

@@ -39,6 +39,7 @@ struct Arrangement {
 struct BandShare {
   int first_block = INT32_MAX;
   Runs strips;
+  Runs segments[2];  // that the waves of one matrix take, in a block with the fewer strips and with the more
 };
 
 struct DecodeArguments {
@@ -71,8 +72,8 @@ class SegmentSums {
     }
   }
 
-  DEVICE float total(int row, int matrix, int column) const {
-    const float* first = at(row, matrix, column / kTileSide * kSegments) + column % kTileSide;
+  DEVICE float total(int row, int matrix, unsigned column) const {
+    const float* first = at(row, matrix, static_cast<int>(column / kTileSide) * kSegments) + column % kTileSide;
     float total = 0;
     UNROLL
     for (int segment = 0; segment < kSegments; ++segment) total += first[segment * kTileSide];
@@ -89,7 +90,7 @@ class SegmentSums {
 };
 
 /// Half of the registers are left to the small kernels that run before and after it.
-template <DType kType>
+template <DType kType, Formats kFormats>
 SHARING_KERNEL(kDecodeThreads, 2)
 quantized_decode(DecodeArguments d) {
   const QuantizedArguments& a = d.product;
@@ -104,7 +105,7 @@ quantized_decode(DecodeArguments d) {
   const int gated = plan.matrices - 1;
   const int matrix = wave & gated;
   const Run segments =
-      wave < plan.waves ? Runs::of({0, strips.count * kSegments}, plan.waves >> gated).at(wave >> gated) : Run{};
+      wave < plan.waves ? d.shares[band].segments[strips.count - d.shares[band].strips.count].at(wave >> gated) : Run{};
   const auto slab_of = [&](unsigned segment) {
     return static_cast<int>(segment / kSegments) * a.slabs + a.segment_start(static_cast<int>(segment % kSegments));
   };
@@ -120,11 +121,12 @@ quantized_decode(DecodeArguments d) {
   const InputRows x(memory + plan.input_offset(), a.linear);
   x.load(a.linear, kType, prologue, shared_memory<NormPartials>());
   const SegmentSums block_sums(memory, plan);
-  specialize(source.format, [&](const SlabFormat format) INLINED {
+  specialize<kFormats>(source.format, [&](const SlabFormat format) INLINED {
     for (int segment = segments.first; segment < segments.first + segments.count; ++segment) {
       Sums sums;
+      const int in_strip = segment & (kSegments - 1);
       NO_UNROLL
-      for (int slab = a.segment_start(segment % kSegments); slab < a.segment_start(segment % kSegments + 1); ++slab) {
+      for (int slab = a.segment_start(in_strip); slab < a.segment_start(in_strip + 1); ++slab) {
         SlabReader<kType>(format).for_each_tile(ring.oldest(), [&](int tile, const Left& weights) {
           multiply_add_narrow<kType>(sums, weights, x, slab * kSlabColumns + tile * kTileSide);
         });
@@ -134,7 +136,7 @@ quantized_decode(DecodeArguments d) {
     }
   });
   sync_block();
-  finisher.finish([&](int row, int of_matrix, int column) { return block_sums.total(row, of_matrix, column); });
+  finisher.finish([&](int row, int of_matrix, unsigned column) { return block_sums.total(row, of_matrix, column); });
 }
 
 Arrangement arrange(const Site& site, const FusedLinear& op) {
@@ -166,7 +168,11 @@ int share_strips(DecodeArguments& d, int strips, int at_once) {
     const Run whole{start_of(band), start_of(band + 1) - start_of(band)};
     const int spare = band == 0 ? round_up(needed, at_once) - needed : 0;
     const int own_blocks = std::min(least_blocks(band) + spare, whole.count);
-    d.shares[band] = {std::exchange(blocks, blocks + own_blocks), Runs::of(whole, own_blocks)};
+    BandShare& share = d.shares[band] = {std::exchange(blocks, blocks + own_blocks), Runs::of(whole, own_blocks)};
+    for (const int more : {0, 1}) {
+      share.segments[more] =
+          Runs::of({0, (share.strips.count + more) * kSegments}, d.arrangement.waves / d.arrangement.matrices);
+    }
   }
   return blocks;
 }
@@ -201,6 +207,11 @@ struct DecodeKernel {
     return before != nullptr && (streams_much(*before, site) || streams_much(op, site));
   }
 
+  template <Formats kFormats>
+  static auto kernel(const Site& site) {
+    return is_bf16(site) ? quantized_decode<DType::bf16, kFormats> : quantized_decode<DType::f16, kFormats>;
+  }
+
   static void launch(const FusedLinear& op, const GpuCall& call, bool quantizes_input = false) {
     const Arrangement plan = arrange(call, op);
     const int column_bits = static_cast<int>(std::bit_width(plan.strips * kTileSide - 1U));
@@ -212,7 +223,7 @@ struct DecodeKernel {
     if (follows_attention(call))
       d.lookahead = Lookahead::behind_attention(call, call.later.empty() ? nullptr : linear_in(call.later.front()));
     const size_t least_bytes = early ? 0 : too_much_to_share(call);
-    call.stream->launch(is_bf16(call) ? quantized_decode<DType::bf16> : quantized_decode<DType::f16>,
+    call.stream->launch(has_common_formats(d.product) ? kernel<Formats::common>(call) : kernel<Formats::any>(call),
                         {{blocks}, kDecodeThreads, std::max(plan.bytes(d.product.linear.inputs), least_bytes)}, d);
   }
 };

@@ -53,6 +53,11 @@ int strips_of(const Site& site, const FusedLinear& op);
 int slab_pitch_of(const Site& site, const FusedLinear& op);
 QuantizedArguments quantized_arguments_of(const Call& call, const Product& op);
 
+inline bool has_common_formats(const QuantizedArguments& a) {
+  return std::ranges::all_of(a.bands,
+                             [](const Slabs& band) { return band.first == nullptr || is_common(band.format); });
+}
+
 /// Where this lane's first 16 bytes lie in what its wave copies.
 DEVICE int lane_chunk() { return lane_index() * 16; }
 

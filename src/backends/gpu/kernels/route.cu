@@ -9,8 +9,7 @@ KERNEL(kRouteThreads) route(RouteArguments a) {
   const Ballot ballot(&shared_memory<std::byte>(), a, block_x());
   await_inputs();
   ballot.choose();
-  ballot.share_out();
-  ballot.store();
+  ballot.publish();
 }
 
 struct RouteKernel {

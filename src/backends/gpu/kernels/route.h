@@ -34,99 +34,99 @@ inline RouteArguments arguments_of(const Call& call, const Route& op) {
 class Ballot {
  public:
   LANEFOLD_PORTABLE static int bytes(const Route& op, int experts) {
-    return round_up<int>(sizeof(int) * (2 * padded(experts) + 2 * op.chosen + op.groups), 16);
+    return round_up<int>(sizeof(int) * (round_up(2 * op.chosen, 4) + 2 * padded(experts) + op.groups), 16);
   }
 
   DEVICE Ballot(void* memory, const RouteArguments& a, int row)
       : a_(a),
         row_(row),
-        merits_(static_cast<uint32_t*>(memory)),
+        chosen_(static_cast<Choice*>(memory)),
+        merits_(static_cast<uint32_t*>(memory) + ((2 * a.op.chosen + 3) & ~3)),
         logits_(reinterpret_cast<float*>(merits_ + padded(a.experts))),
-        chosen_(reinterpret_cast<int*>(logits_ + padded(a.experts))),
-        shares_(reinterpret_cast<float*>(chosen_ + a.op.chosen)),
-        group_merits_(reinterpret_cast<uint32_t*>(shares_ + a.op.chosen)) {}
+        group_merits_(reinterpret_cast<uint32_t*>(logits_ + padded(a.experts))) {}
 
-  DEVICE int expert(int place) const { return chosen_[place]; }
-  DEVICE float share(int place) const { return shares_[place]; }
+  DEVICE int expert(int place) const { return chosen_[place].expert; }
+  DEVICE float share(int place) const { return chosen_[place].share; }
 
-  /// Gives the experts, or finds them and their shares where an earlier kernel left them.
+  /// Gives the experts, but not their shares if it has to choose.
   DEVICE void choose() const {
-    a_.logits != nullptr ? rank() : load();
+    if (a_.logits == nullptr) return recall();
+    rank();
     sync_block();
   }
 
-  /// Gives the shares, after the next barrier.
-  DEVICE void share_out() const {
-    if (a_.logits == nullptr || thread_index() >= kGroupLanes) return;
+  /// Finds the experts and their shares where an earlier kernel left them. That one may still be running.
+  DEVICE void recall() const {
+    for_each_place([&](int place) {
+      const int index = row_ * a_.op.chosen + place;
+      chosen_[place] = {*static_cast<const volatile int*>(a_.choices + index),
+                        *static_cast<const volatile float*>(a_.shares + index)};
+    });
+    sync_block();
+  }
+
+  /// Works out the shares, and writes the op's outputs.
+  DEVICE void publish() const {
+    if (a_.logits == nullptr || clerk() < 0) return;
     const auto score = [&](int expert) {
-      return is_softmax() ? fast_exp(logits_[expert] - logits_[chosen_[0]])
+      return is_softmax() ? fast_exp(logits_[expert] - logits_[chosen_[0].expert])
                           : apply(Activation::sigmoid, logits_[expert]);
     };
     float total = 0;
     NO_UNROLL
-    for (int i = thread_index(); i < (a_.op.renormalize ? a_.op.chosen : a_.experts); i += kGroupLanes) {
-      total += score(a_.op.renormalize ? chosen_[i] : i);
+    for (int i = clerk(); i < (a_.op.renormalize ? a_.op.chosen : a_.experts); i += kGroupLanes) {
+      total += score(a_.op.renormalize ? chosen_[i].expert : i);
     }
     total = across_lanes(total, Sum()) + kLeastScoreSum;
     if (!is_softmax() && !a_.op.renormalize) total = 1;
     for_each_place([&](int place) {
-      const float own_scale = a_.expert_scales != nullptr ? a_.expert_scales[chosen_[place]] : 1;
-      shares_[place] = score(chosen_[place]) / total * a_.op.scale * own_scale;
-    });
-  }
-
-  /// Writes the op's outputs.
-  DEVICE void store() const {
-    if (a_.logits == nullptr || thread_index() >= kGroupLanes) return;
-    for_each_place([&](int place) {
-      a_.choices[row_ * a_.op.chosen + place] = chosen_[place];
-      a_.shares[row_ * a_.op.chosen + place] = shares_[place];
+      const float own_scale = a_.expert_scales != nullptr ? a_.expert_scales[chosen_[place].expert] : 1;
+      a_.choices[row_ * a_.op.chosen + place] = chosen_[place].expert;
+      a_.shares[row_ * a_.op.chosen + place] = score(chosen_[place].expert) / total * a_.op.scale * own_scale;
     });
   }
 
  private:
   static constexpr int kCounters = 4;  // neighbouring lanes that share the counting for one expert
+  static constexpr int kBatch = 64;    // merits that they load before they compare
   static constexpr uint32_t kLeastMerit = 1;
 
+  struct Choice {
+    int expert;
+    float share;
+  };
   struct alignas(16) Merits {
     uint32_t at[4];
   };
 
-  LANEFOLD_PORTABLE static int padded(int experts) { return (experts + 3) & ~3; }
+  LANEFOLD_PORTABLE static int padded(int experts) { return (experts + kBatch - 1) & -kBatch; }
   DEVICE bool is_softmax() const { return a_.op.scores == RouterScores::softmax; }
 
-  /// For the first group of lanes.
+  /// Counts through the last group of lanes, whose wave has the least else to do in a mixture.
+  DEVICE static int clerk() { return thread_index() - (kRouteThreads - kGroupLanes); }
+
   template <class Visit>
   DEVICE void for_each_place(Visit visit) const {
     NO_UNROLL
-    for (int place = thread_index(); place < a_.op.chosen; place += kGroupLanes) visit(place);
-  }
-
-  /// The second launch of a mixture reads before its wait, and so must not be served by its multiprocessor's cache.
-  template <class T>
-  DEVICE static T load_fresh(const T* address) {
-    return *static_cast<const volatile T*>(address);
-  }
-
-  DEVICE void load() const {
-    if (thread_index() >= kGroupLanes) return;
-    for_each_place([&](int place) {
-      chosen_[place] = load_fresh(a_.choices + row_ * a_.op.chosen + place);
-      shares_[place] = load_fresh(a_.shares + row_ * a_.op.chosen + place);
-    });
+    for (int place = clerk(); place >= 0 && place < a_.op.chosen; place += kGroupLanes) visit(place);
   }
 
   /// One counter's part of the count of those that beat `expert`.
-  DEVICE int count_better(int expert, int counter) const {
+  DEVICE int count_better(unsigned expert, unsigned counter) const {
     const Merits* fours = reinterpret_cast<const Merits*>(merits_);
     const uint32_t own = merits_[expert];
     int count = counter < expert % 4 && merits_[expert - expert % 4 + counter] == own ? 1 : 0;
-    UNROLL_BY(4)
-    for (int four = counter; four < padded(a_.experts) / 4; four += kCounters) {
-      const uint32_t beaten = four < expert / 4 ? own - 1 : own;
-      const Merits others = fours[four];
+    NO_UNROLL
+    for (unsigned first = counter; first < padded(a_.experts) / 4U; first += kBatch / 4) {
       UNROLL
-      for (const uint32_t other : others.at) count += other > beaten ? 1 : 0;
+      for (int i = 0; i < kBatch / 4; i += kCounters) {
+        const unsigned four = first + i;
+        const uint32_t beaten = four < expert / 4 ? own - 1 : own;
+        const Merits others = fours[four];
+        UNROLL
+        for (const uint32_t other : others.at)  // a borrow takes fewer instructions than a comparison
+          count -= static_cast<int>((uint64_t{beaten} - other) >> 32);
+      }
     }
     return count;
   }
@@ -144,13 +144,13 @@ class Ballot {
       const int counter = thread_index() & (kCounters - 1);
       const int counted = std::min(expert, a_.experts - 1);  // every lane takes part in the sum
       const int place = across_lanes<kCounters>(count_better(counted, counter), Sum());
-      if (place < a_.op.chosen && counter == 0 && expert == counted) chosen_[place] = expert;
+      if (place < a_.op.chosen && counter == 0 && expert == counted) chosen_[place].expert = expert;
     }
   }
 
   DEVICE uint32_t merit_of(int expert) const {
     const float bias = a_.choice_bias != nullptr ? a_.choice_bias[expert] : 0;
-    const float logit = logits_[expert] = load_fresh(a_.logits + static_cast<size_t>(row_) * a_.experts + expert);
+    const float logit = logits_[expert] = a_.logits[row_ * a_.experts + expert];
     return ordered_bits(is_softmax() ? logit : apply(Activation::sigmoid, logit) + bias);
   }
 
@@ -180,10 +180,9 @@ class Ballot {
 
   const RouteArguments& a_;
   int row_;
+  Choice* chosen_;
   uint32_t* merits_;  // as ordered bits, padded with zeros
   float* logits_;
-  int* chosen_;
-  float* shares_;
   uint32_t* group_merits_;
 };
 

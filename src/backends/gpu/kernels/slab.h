@@ -18,6 +18,7 @@ constexpr int kSlabColumns = kDepthUnit;
 constexpr int kSlabTiles = kSlabColumns / kTileSide;
 constexpr int kTwins = kTileSide / 2;
 constexpr int kMaxSlabBytes = 2560;  // 8 bits, with an f32 scale and offset for every 32
+constexpr int kPlainSlabBytes = sizeof(uint16_t) * kTileSide * kSlabColumns;  // of the same weights in 16 bits
 
 /// A kernel reads E4M3 as a number that is this much too small, and so its scales are held this much too large.
 constexpr float kE4m3Shortfall = 256;
@@ -38,6 +39,7 @@ struct SlabFormat {
   DType scale_type = DType::f16;
   bool offsets = false;
   bool nested = false;
+  uint32_t key = 0;  // tells formats apart with one comparison
 
   LANEFOLD_PORTABLE static constexpr SlabFormat of(const Scheme& scheme) {
     SlabFormat format{.bits = static_cast<uint8_t>(scheme.held_bits()),
@@ -48,18 +50,15 @@ struct SlabFormat {
                       .offsets = scheme.offsets,
                       .nested = scheme.nested};
     format.bytes = format.code_bytes() + format.scale_bytes() * (scheme.offsets ? 2 : 1);
+    format.key = format.bits | format.groups << 4 | format.zero << 8 | static_cast<int>(format.levels) << 16 |
+                 static_cast<int>(format.scale_type) << 18 | (format.offsets ? 1 << 20 : 0) |
+                 (format.nested ? 1 << 21 : 0);
     return format;
   }
 
   LANEFOLD_PORTABLE constexpr int code_bytes() const { return kTileSide * kSlabColumns / 8 * bits; }
   LANEFOLD_PORTABLE constexpr int scale_bytes() const {
     return kTileSide * (nested ? groups + 2 : groups * static_cast<int>(size_of(scale_type)));
-  }
-
-  /// Tells formats apart with one comparison.
-  LANEFOLD_PORTABLE constexpr uint32_t key() const {
-    return bits | groups << 4 | zero << 8 | static_cast<int>(levels) << 16 | static_cast<int>(scale_type) << 18 |
-           (offsets ? 1 << 20 : 0) | (nested ? 1 << 21 : 0);
   }
 };
 

@@ -226,16 +226,31 @@ LANEFOLD_PORTABLE constexpr Scheme common_scheme(int index) {
 }
 constexpr int kCommonSchemes = 8;
 
+inline bool is_common(const SlabFormat& format) {
+  for (int index = 0; index < kCommonSchemes; ++index) {
+    if (format.key == SlabFormat::of(common_scheme(index)).key) return true;
+  }
+  return false;
+}
+
+/// What a kernel is compiled to read. The reader of any format takes so many registers that the kernels for a few rows
+/// would spill some even for the common ones, if they had both.
+enum class Formats { plain, common, any, common_or_any };
+
 /// Calls `work(format)`, with a constant if it is a common one. The reader's branches then fold away, and they are most
 /// of the time of a wave that has little else to run beside it.
-template <int kIndex = 0, class Work>
+template <Formats kFormats, int kIndex = 0, class Work>
 DEVICE void specialize(const SlabFormat& format, Work work) {
-  if constexpr (kIndex == kCommonSchemes) {
+  if constexpr (kFormats == Formats::plain) {
+    work({.bytes = kPlainSlabBytes});
+  } else if constexpr (kFormats == Formats::any || kIndex == kCommonSchemes) {
     work(format);
-  } else if (constexpr SlabFormat kCommon = SlabFormat::of(common_scheme(kIndex)); format.key() == kCommon.key()) {
-    work(kCommon);
   } else {
-    specialize<kIndex + 1>(format, work);
+    constexpr SlabFormat kCommon = SlabFormat::of(common_scheme(kIndex));
+    if constexpr (kFormats == Formats::common_or_any || kIndex + 1 < kCommonSchemes) {
+      if (format.key != kCommon.key) return specialize<kFormats, kIndex + 1>(format, work);
+    }
+    work(kCommon);
   }
 }
 

@@ -43,10 +43,13 @@ class SlabRing {
   /// With `in_turn`, the first slabs can be used as they come. Otherwise the caller awaits them all, as one group.
   DEVICE SlabRing(std::byte* ring, const std::byte* first, int slabs, int slab_bytes, bool in_turn)
       : ring_(ring), to_(ring + lane_chunk()), from_(first + kRingStages * slab_bytes), left_(slabs - kRingStages) {
-    UNROLL
-    for (int stage = in_turn ? 1 : kRingStages, i = lane_chunk(); stage <= kRingStages; ++stage) {
+    std::byte* to = to_;
+    const std::byte* from = first + lane_chunk();
+    NO_UNROLL
+    for (int stage = in_turn ? 1 : kRingStages; stage <= kRingStages; ++stage) {
+      const std::byte* const end = ring + std::min(slabs, stage) * slab_bytes;
       NO_UNROLL
-      for (; i < std::min(slabs, stage) * slab_bytes; i += kWaveLanes * 16) stream_async(ring + i, first + i);
+      for (; to < end; to += kWaveLanes * 16, from += kWaveLanes * 16) stream_async(to, from);
       if (in_turn) commit_copies();
     }
   }

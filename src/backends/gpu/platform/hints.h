@@ -28,6 +28,12 @@ DEVICE int settled(int value) {
 #endif
   return value;
 }
+DEVICE float settled(float value) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+f"(value));
+#endif
+  return value;
+}
 
 /// Whether same_in_wave() costs less than it saves even outside a loop, and lets lanes be absent.
 #if defined(__HIP_DEVICE_COMPILE__)

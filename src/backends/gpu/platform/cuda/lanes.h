@@ -77,13 +77,12 @@ DEVICE void await_inputs() {
 #endif
 }
 
-/// The same, but that the next kernel starts only after the wait. So once it has called fence_device(), that one can
-/// read this one's inputs before its own wait.
-DEVICE void await_inputs_and_pass_on() {
+/// The same, but that the next kernel starts only at a later let_next_start(). That one can then read this one's inputs
+/// before its own wait, once it has called fence_device(), or by volatile loads.
+DEVICE void await_inputs_alone() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-  let_next_start();
 }
 
 DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }

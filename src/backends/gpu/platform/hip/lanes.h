@@ -74,7 +74,7 @@ DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amou
 DEVICE void fence_device() { __threadfence(); }
 DEVICE uint64_t read_clock() { return wall_clock64(); }
 DEVICE void await_inputs() {}  // a kernel starts only when the one before has ended
-DEVICE void await_inputs_and_pass_on() {}
+DEVICE void await_inputs_alone() {}
 DEVICE void let_next_start() {}
 DEVICE void prefetch(const void* /*address*/) {}
 DEVICE void prefetch_bytes(const void* /*first*/, int /*bytes*/) {}

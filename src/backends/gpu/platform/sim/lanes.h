@@ -60,7 +60,7 @@ T exchange_in_wave(T value, int mask, std::source_location site = std::source_lo
 inline int atomic_add(int* counter, int amount) { return std::exchange(*counter, *counter + amount); }
 inline void fence_device() {}  // one lane runs at a time
 using sim::await_inputs;
-inline void await_inputs_and_pass_on() { await_inputs(); }
+inline void await_inputs_alone() { await_inputs(); }
 inline void let_next_start() {}
 inline void prefetch(const void* /*address*/) {}
 inline void prefetch_bytes(const void* /*first*/, int /*bytes*/) {}
