@@ -59,7 +59,7 @@ struct CodeShape {
   }
   size_t bytes() const { return panels * panel_bytes(); }
 
-  Scheme scheme;
+  const Scheme& scheme;
   int inputs;
   int panels;
 };

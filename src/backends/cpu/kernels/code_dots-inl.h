@@ -33,7 +33,10 @@ constexpr bool kDotsQuads = HWY_TARGET == HWY_AVX3_ZEN4 || HWY_TARGET == HWY_SSE
 /// Sums of products that have yet to be widened, to one for each output.
 using Partials = std::conditional_t<kDotsQuads, Ints, hn::Vec<decltype(kShorts)>>;
 
-HWY_INLINE Partials no_partials() { return hn::Zero(hn::DFromV<Partials>()); }
+template <class Sum = Partials>
+HWY_INLINE Sum no_partials() {
+  return hn::Zero(hn::DFromV<Sum>());
+}
 
 /// Keeps a chain of additions as it is written. GCC would make it a tree, which takes more registers than are left.
 template <class Sum>
@@ -51,21 +54,23 @@ HWY_INLINE Bytes every_lane(const int8_t* quad) {
 }
 
 template <class Sum>
-HWY_INLINE Sum add_quad(Sum sum, Bytes levels, const int8_t* quad) {
-  const auto x = hn::BitCast(kSignedBytes, every_lane(quad));
-  if constexpr (std::is_same_v<Sum, Ints>) {
-    return hn::SumOfMulQuadAccumulate(kInts, levels, x, sum);
-  } else {
-    return kept_in_order(sum + hn::SatWidenMulPairwiseAdd(kShorts, levels, x));
-  }
-}
-
-template <class Sum>
 HWY_INLINE Ints widen_partials(Sum sum) {
   if constexpr (std::is_same_v<Sum, Ints>) {
     return sum;
   } else {
     return hn::WidenMulPairwiseAdd(kInts, sum, hn::Set(kShorts, 1));
+  }
+}
+
+template <class Sum>
+HWY_INLINE Sum add_quad(Sum sum, Bytes levels, const int8_t* quad) {
+  const auto x = hn::BitCast(kSignedBytes, every_lane(quad));
+  if constexpr (!std::is_same_v<Sum, Ints>) {
+    return kept_in_order(sum + hn::SatWidenMulPairwiseAdd(kShorts, levels, x));
+  } else if constexpr (kDotsQuads) {
+    return hn::SumOfMulQuadAccumulate(kInts, levels, x, sum);
+  } else {
+    return kept_in_order(sum + widen_partials(hn::SatWidenMulPairwiseAdd(kShorts, levels, x)));
   }
 }
 
@@ -131,26 +136,29 @@ HWY_INLINE Floats load_entries(const std::byte* from) {
 }
 
 template <class Entry>
-HWY_NOINLINE void widen_factors(const Scheme scheme, const std::byte* panel, const CodeBlock block,
+HWY_NOINLINE void widen_factors(const Scheme& scheme, const std::byte* panel, const CodeBlock& block,
                                 const std::byte* start, Factors* to) {
   const Floats lowering = splat(static_cast<float>(-lift_of(scheme.levels, scheme.zero)));
+  // In locals, since a store of a vector might change anything else.
+  const bool has_offsets = scheme.offsets;
+  const ptrdiff_t groups = block.groups;
+  const std::byte* const scales = start + block.scales;
+  const std::byte* const offsets = start + block.offsets;
   for (int output = 0; output < kPanelOutputs; output += kLanes) {
     const Floats of_row = scheme.row_scales ? load_as<float>(panel + output * sizeof(float)) : splat(1);
     const auto outer = [&](size_t at) HWY_ATTR {
       return scheme.nested ? of_row * load_as<hwy::float16_t>(start + at + output * sizeof(uint16_t)) : of_row;
     };
     const Floats of_scales = outer(0);
-    const Floats of_offsets = scheme.offsets ? outer(CodeBlock::kBlockOffsets) : splat(0);
+    const Floats of_offsets = has_offsets ? outer(CodeBlock::kBlockOffsets) : splat(0);
     // A scheme with no groups has a scale of 1 throughout.
     hn::Store(of_row, kFloats, to->scales + output);
     hn::Store(of_row * lowering, kFloats, to->offsets + output);
-    for (ptrdiff_t group = 0; group < block.groups; ++group) {
+    for (ptrdiff_t group = 0; group < groups; ++group) {
       const size_t i = group * kPanelOutputs + output;
-      const Floats scale = of_scales * load_entries<Entry>(start + block.scales + i * sizeof(Entry));
+      const Floats scale = of_scales * load_entries<Entry>(scales + i * sizeof(Entry));
       Floats offset = scale * lowering;
-      if (scheme.offsets) {
-        offset = hn::MulAdd(of_offsets, load_entries<Entry>(start + block.offsets + i * sizeof(Entry)), offset);
-      }
+      if (has_offsets) offset = hn::MulAdd(of_offsets, load_entries<Entry>(offsets + i * sizeof(Entry)), offset);
       hn::Store(scale, kFloats, to[group].scales + output);
       hn::Store(offset, kFloats, to[group].offsets + output);
     }

@@ -92,17 +92,26 @@ inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const
   const auto widen = widener_for(scheme);
   const int group_shift = std::countr_zero(static_cast<unsigned>(scheme.group > 0 ? scheme.group : kBlockColumns));
   const int lift_shift = std::countr_zero(static_cast<unsigned>(lift_of(scheme.levels, scheme.zero)));
+  const size_t block_input_bytes = kBlockColumns / kRunInputs * rows * run_bytes_of(form_for(scheme));
   CodeBlock block = shape.block(0);
   Factors factors[kBlockColumns / 16];
+  BlockWork work{.factors = factors,
+                 .group_shift = group_shift,
+                 .lift_shift = lift_shift,
+                 .inputs = inputs,
+                 .rows = static_cast<size_t>(rows),
+                 .totals = totals,
+                 .tunes_for_zen4 = tunes_for_zen4};
   std::fill_n(totals, rows * kPanelOutputs, 0.0F);
   const std::byte* start = panel + shape.first_block();
   for (int input = 0; input < shape.inputs; input += kBlockColumns, start += block.bytes) {
     if (input + kBlockColumns > shape.inputs) block = shape.block(input);
     prefetch_ahead(start, block.codes);
     if (input == 0 || block.groups > 0) widen(scheme, panel, block, start, factors);
-    multiply({start + block.codes, static_cast<size_t>(block.runs), factors, group_shift, lift_shift,
-              inputs + input / kRunInputs * rows * run_bytes_of(form_for(scheme)), static_cast<size_t>(rows), totals,
-              tunes_for_zen4});
+    work.codes = start + block.codes;
+    work.runs = block.runs;
+    multiply(work);
+    work.inputs += block_input_bytes;
   }
 }
 

@@ -56,7 +56,7 @@ inline bool takes_form(const Program& program, const Product& product, InputForm
 }
 
 struct CodeLinearScratch {
-  /// Whole tiles of 3 or 4 rows, whose totals for one panel take about half of a 32 KiB L1.
+  /// Whole tiles of up to 12 rows, whose totals for one panel take about half of a 32 KiB L1.
   static constexpr int kBlockRows = 132;
 
   CodeLinearScratch(const Product& product, const Site& site, ScratchCursor& cursor)
