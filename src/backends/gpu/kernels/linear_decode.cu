@@ -14,10 +14,12 @@ constexpr int kDecodeThreads = 128;
 constexpr int kStrips = 2;
 constexpr int kColumnBits = 5;
 constexpr int kStageNumbers = kDepthUnit * kTileSide;  // 4 KB
-/// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight. More
-/// keeps the memory busy for longer between two kernels.
+/// A matrix of 4,096 rows gives an H100's multiprocessors one block each, and each needs over 20 KB in flight.
 constexpr int kUsualStages = kCopiesOverlap ? 6 : 1;
-constexpr int kDeepStages = kCopiesOverlap ? 8 : 1;
+/// A deeper ring keeps the memory busy for longer between two kernels. It leaves room for fewer blocks, which costs
+/// more than that gains if the rows are short.
+constexpr int kDeepStages = kCopiesOverlap ? 12 : 1;
+constexpr int kLeastDeepInputs = 4096;
 
 template <int kStages>
 struct Shared {
@@ -91,9 +93,9 @@ struct DecodeKernel {
 
   static void launch(const FusedLinear& op, const GpuCall& call) {
     const LinearArguments a = arguments_of(call, Product(op));
-    const bool two_fit =
-        std::cmp_less_equal(2 * Shared<kDeepStages>::bytes(a.rows, a.inputs), call.device->shared_memory_bytes);
-    two_fit ? launch_with<kDeepStages>(a, call) : launch_with<kUsualStages>(a, call);
+    const size_t deep_bytes = std::max(Shared<kDeepStages>::bytes(a.rows, a.inputs), 2 * sizeof(Shared<kDeepStages>));
+    const bool deep = a.inputs >= kLeastDeepInputs && std::cmp_less_equal(deep_bytes, call.device->shared_memory_bytes);
+    deep ? launch_with<kDeepStages>(a, call) : launch_with<kUsualStages>(a, call);
   }
 
   template <int kStages>
