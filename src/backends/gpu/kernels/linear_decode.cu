@@ -95,7 +95,8 @@ struct DecodeKernel {
     const LinearArguments a = arguments_of(call, Product(op));
     const size_t deep_bytes = std::max(Shared<kDeepStages>::bytes(a.rows, a.inputs), 2 * sizeof(Shared<kDeepStages>));
     const bool deep = a.inputs >= kLeastDeepInputs && std::cmp_less_equal(deep_bytes, call.device->shared_memory_bytes);
-    deep ? launch_with<kDeepStages>(a, call) : launch_with<kUsualStages>(a, call);
+    if (deep) return launch_with<kDeepStages>(a, call);
+    launch_with<kUsualStages>(a, call);
   }
 
   template <int kStages>
