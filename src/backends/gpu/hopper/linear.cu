@@ -90,6 +90,7 @@ DEVICE void multiply(const LinearArguments& a, const BlockTile& tile, int steps)
   for (int step = 0; step < steps; ++step) {
     shared.filled[step % kStages].await(step / kStages);
     start_half<kType>(sums, shared.ring[step % kStages], 0);
+    sync_wave();  // a lane speaks for what all have read
     // The step before has now ended. A block that has no use for its stage might not be there to hear so.
     if (const int spent = step - 1; spent >= 0 && spent + kStages < steps && lane_index() < kPanels) {
       PhaseBarrier& emptied = shared.emptied[spent % kStages];

@@ -63,6 +63,7 @@ class Ring {
   DEVICE std::byte* own_slab(int stage) const { return slabs_ + stage * slab_pitch_; }
 
   DEVICE void fetch_slab(int stage, const Slabs& strip, int slab) const {
+    sync_wave();  // every lane has read the slab that was there
     if (lane_index() == 0) {
       barriers_.filled[stage].arrive_expecting(strip.format.bytes);
       copy_bulk(own_slab(stage), strip.first + slab * strip.format.bytes, strip.format.bytes, barriers_.filled[stage]);

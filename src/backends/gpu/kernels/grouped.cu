@@ -18,10 +18,13 @@ struct SortArguments {
   RowTile* tiles;
 };
 
+/// The compiler reads the counts four at a time, and should not read what other threads are writing.
+LANEFOLD_PORTABLE int padded_experts(int experts) { return round_up(experts, 4); }
+
 /// One block. An expert's pairs come in any order, which no product depends on.
 KERNEL(kSortThreads) sort_pairs(SortArguments a) {
   int* const counts = &shared_memory<int>();
-  int* const next_places = counts + a.experts;
+  int* const next_places = counts + padded_experts(a.experts);
   const auto choice = [&](int pair) { return a.choices[pair]; };
   for (int expert = thread_index(); expert < a.experts; expert += kSortThreads) counts[expert] = 0;
   await_inputs();
@@ -79,7 +82,7 @@ Product PairSorter::sort(const GpuCall& call) const {
   auto* pairs = reinterpret_cast<int*>(call.scratch);
   auto* tiles = reinterpret_cast<RowTile*>(call.scratch + tiles_offset_);
   auto* sorted = reinterpret_cast<Quad*>(call.scratch + inputs_offset_);
-  call.stream->launch(sort_pairs, {{1}, kSortThreads, 2 * sizeof(int) * experts_},
+  call.stream->launch(sort_pairs, {{1}, kSortThreads, 2 * sizeof(int) * padded_experts(experts_)},
                       {call.address<int>(op_.choices), count, experts_, tokens_, tiles_for(count), pairs, tiles});
   call.stream->launch(
       gather_inputs, {{count}, kGatherThreads},
