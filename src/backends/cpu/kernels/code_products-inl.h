@@ -95,6 +95,7 @@ inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const
   const size_t block_input_bytes = kBlockColumns / kRunInputs * rows * run_bytes_of(form_for(scheme));
   CodeBlock block = shape.block(0);
   Factors factors[kBlockColumns / 16];
+  if (block.groups < std::ssize(factors)) factors[block.groups] = {};  // a short row's last run may reach this one
   BlockWork work{.factors = factors,
                  .group_shift = group_shift,
                  .lift_shift = lift_shift,
