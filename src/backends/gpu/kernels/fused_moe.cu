@@ -186,6 +186,7 @@ struct Half {
   int input_rows;
   int segments;  // of a strip
   int blocks_to_a_row;
+  bool has_common_formats = false;
 };
 
 template <bool kQuantized>
@@ -238,12 +239,12 @@ struct MoeKernel {
     LaunchShape spread = first.shape(call.rows);
     if (spread.blocks.x * spread.blocks.y * spread.blocks.z <= call.device->units)
       spread.shared_bytes = std::max(spread.shared_bytes, too_much_to_share(call));
-    call.stream->launch(kernel_for<MoeHalf::gated>(first.a, call), spread, first.a);
-    call.stream->launch(kernel_for<MoeHalf::combined>(second.a, call), second.shape(call.rows), second.a);
+    call.stream->launch(kernel_for<MoeHalf::gated>(first, call), spread, first.a);
+    call.stream->launch(kernel_for<MoeHalf::combined>(second, call), second.shape(call.rows), second.a);
   }
 
   template <MoeHalf kHalf>
-  static auto kernel_for(const MoeArguments& a, const Site& site) {
+  static auto kernel_for(const Half& half, const Site& site) {
     const auto reading = [&]<Formats kFormats> {
       if constexpr (kHalf == MoeHalf::gated) {
         return is_bf16(site) ? gate_experts<DType::bf16, kFormats> : gate_experts<DType::f16, kFormats>;
@@ -252,8 +253,8 @@ struct MoeKernel {
       }
     };
     if constexpr (kQuantized) {
-      const bool common = is_common(a.formats[0]) && (a.linear.up == nullptr || is_common(a.formats[1]));
-      return common ? reading.template operator()<Formats::common>() : reading.template operator()<Formats::any>();
+      return half.has_common_formats ? reading.template operator()<Formats::common>()
+                                     : reading.template operator()<Formats::any>();
     } else {
       return reading.template operator()<Formats::plain>();
     }
@@ -265,6 +266,7 @@ struct MoeKernel {
     if constexpr (kQuantized) {
       const QuantizedArguments quantized = quantized_arguments_of(call, op);
       half.a.linear = quantized.linear;
+      half.has_common_formats = has_common_formats(quantized);
       for (const int matrix : {0, 1}) half.a.formats[matrix] = quantized.bands[matrix].format;
     } else {
       half.a.linear = arguments_of(call, op);

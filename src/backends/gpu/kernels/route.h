@@ -34,14 +34,14 @@ inline RouteArguments arguments_of(const Call& call, const Route& op) {
 class Ballot {
  public:
   LANEFOLD_PORTABLE static int bytes(const Route& op, int experts) {
-    return round_up<int>(sizeof(int) * (round_up(2 * op.chosen, 4) + 2 * padded(experts) + op.groups), 16);
+    return round_up<int>(sizeof(int) * (choice_words(op) + 2 * padded(experts) + op.groups), 16);
   }
 
   DEVICE Ballot(void* memory, const RouteArguments& a, int row)
       : a_(a),
         row_(row),
         chosen_(static_cast<Choice*>(memory)),
-        merits_(static_cast<uint32_t*>(memory) + ((2 * a.op.chosen + 3) & ~3)),
+        merits_(static_cast<uint32_t*>(memory) + choice_words(a.op)),
         logits_(reinterpret_cast<float*>(merits_ + padded(a.experts))),
         group_merits_(reinterpret_cast<uint32_t*>(logits_ + padded(a.experts))) {}
 
@@ -99,6 +99,7 @@ class Ballot {
     uint32_t at[4];
   };
 
+  LANEFOLD_PORTABLE static int choice_words(const Route& op) { return (2 * op.chosen + 3) & ~3; }
   LANEFOLD_PORTABLE static int padded(int experts) { return (experts + kBatch - 1) & -kBatch; }
   DEVICE bool is_softmax() const { return a_.op.scores == RouterScores::softmax; }
 
