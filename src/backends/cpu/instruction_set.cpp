@@ -25,9 +25,10 @@ InstructionSet choose_instruction_set(const Disabled& disabled, std::string_view
     chosen = set;
   }
 #if HWY_ARCH_X86
-  // The family's other member, Zen 3, has no AVX-512.
-  chosen.tunes_for_zen4 =
-      chosen.highway_target == HWY_AVX3_ZEN4 && __builtin_cpu_is("amdfam19h") && !disabled.has(kZen4Tuning);
+  if (__builtin_cpu_is("amdfam19h")) {  // Zen 3, and Zen 4, which adds AVX-512 to much the same core
+    chosen.tunes_for_zen3 = chosen.highway_target == HWY_AVX2 && !disabled.has(kZen3Tuning);
+    chosen.tunes_for_zen4 = chosen.highway_target == HWY_AVX3_ZEN4 && !disabled.has(kZen4Tuning);
+  }
 #endif
   return chosen;
 }

@@ -17,7 +17,7 @@ namespace lanefold {
 /// One cache line of 16-bit weights.
 constexpr int kPanelOutputs = 32;
 
-/// For each output, what kernels/paired_tiles-inl.h needs. It is filled in only if the products are paired.
+/// For each output, what kernels/balances-inl.h needs. It is filled in only if the products are paired.
 struct PanelBalance {
   float units[kPanelOutputs];
   float inverses[kPanelOutputs];
@@ -40,7 +40,8 @@ struct PanelShape {
   size_t start_of_panel(int output) const { return output / kPanelOutputs * panel_bytes(); }
 
   bool is_paired(const InstructionSet& instructions) const {
-    return instructions.tunes_for_zen4 && type == DType::f16 && inputs >= kLeastPairedInputs;
+    const bool pairs = instructions.tunes_for_zen4 || (instructions.tunes_for_zen3 && inputs % 4 == 0);
+    return pairs && type == DType::f16 && inputs >= kLeastPairedInputs;
   }
   const PanelBalance& balance_of(const std::byte* matrix, int output) const {
     return *reinterpret_cast<const PanelBalance*>(matrix + start_of_panel(output));

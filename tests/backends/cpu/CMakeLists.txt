@@ -5,7 +5,7 @@ if(LANEFOLD_SANITIZE) # under which the port tests take minutes, and the widest 
 endif()
 
 # The tests of every back end run on the best instruction set. These run them again on each of the lesser ones.
-foreach(disabled zen4 avx512_bf16 avx512 avx2)
+foreach(disabled zen3 zen4 avx512_bf16 avx512 avx2)
   set(when CONFIGURATIONS All)
   if(disabled STREQUAL avx512) # which leaves AVX2, the commonest
     unset(when)

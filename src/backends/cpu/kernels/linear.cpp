@@ -10,7 +10,8 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/epilogue-inl.h"
-#include "backends/cpu/kernels/paired_tiles-inl.h"
+#include "backends/cpu/kernels/zen3_tiles-inl.h"
+#include "backends/cpu/kernels/zen4_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
@@ -21,16 +22,20 @@ constexpr size_t kStreamAhead = 4096;
 
 /// The kernels for one type of weights, and the type in which they take their inputs.
 struct Method {
-  const TileKernels* kernels;
+  const TileKernels* kernels = nullptr;
   DType input_type = DType::f32;
-  const TileKernels* widened_kernels = nullptr;  // for paired products of many rows
+  const TileKernels* widened_kernels = nullptr;  // for a Zen 4's paired products of many rows
+  void (*interleaved_kernel)(TileWork, int rows, float* widened) = nullptr;  // a Zen 3's, instead of the others
 };
 
 Method method_for(const PanelShape& shape, const CpuCall& call) {
   const bool all_bf16 = shape.type == DType::bf16 && call.program->operand_type() == DType::bf16;
+  if constexpr (kMayBeZen3) {
+    if (shape.is_paired(call.instructions)) return {.interleaved_kernel = zen3::multiply_panel<>};
+  }
   if constexpr (kMayBeZen4) {
     if (shape.is_paired(call.instructions))
-      return {&kPairedKernels<hwy::float16_t>, DType::f32, &kPairedKernels<float>};
+      return {&zen4::kPairedKernels<hwy::float16_t>, DType::f32, &zen4::kPairedKernels<float>};
     if (all_bf16 && call.instructions.tunes_for_zen4) return {&kTileKernels<Zen4Bf16>, DType::bf16};
   }
   if constexpr (HWY_NATIVE_DOT_BF16) {
@@ -69,26 +74,37 @@ class PanelMultiplier {
   }
 
  private:
-  bool is_paired() const { return kMayBeZen4 && method_.widened_kernels != nullptr; }
+  bool is_interleaved() const { return kMayBeZen3 && method_.interleaved_kernel != nullptr; }
+  bool is_paired() const { return is_interleaved() || (kMayBeZen4 && method_.widened_kernels != nullptr); }
 
   float* segment_of(int first_input, int place) const {
-    return scratch_.inputs +
-           (static_cast<size_t>(first_input / kSegment) * scratch_.order.size() + place) * kSegmentStride;
+    const size_t index = static_cast<size_t>(first_input / kSegment) * scratch_.order.size() + place;
+    return scratch_.inputs + index * (is_interleaved() ? kSegment : kSegmentStride);
   }
 
   void lay_out_input(int first_pair) const {
-    const Numbers row = input_of(op_, call_, first_pair, {scratch_.normed, call_.program->operand_type()});
+    Numbers row = input_of(op_, call_, first_pair, {scratch_.normed, call_.program->operand_type()});
+    if (is_paired()) {
+      const RowBalance balance = balance_row(row, shape_.inputs, scratch_.balanced);
+      for (int pair = first_pair; pair < first_pair + op_.sharers; ++pair)
+        scratch_.balances[scratch_.order.place_of(pair)] = balance;
+      row = scratch_.balanced;
+    }
     for (int pair = first_pair; pair < first_pair + op_.sharers; ++pair) {
       const int place = scratch_.order.place_of(pair);
+      const PairGroup& group = scratch_.order.group_of(pair);
       for (int first = 0; first < shape_.inputs; first += kSegment) {
-        const Numbers segment(segment_of(first, place), method_.input_type);
-        // Storing whole vectors puts a zero after an odd number of inputs.
-        for_each_piece(std::min(kSegment, shape_.inputs - first),
-                       [&](Piece piece) HWY_ATTR { segment.store({piece.first, kLanes}, (row + first)[piece]); });
+        const int count = std::min(kSegment, shape_.inputs - first);
+        if (is_interleaved()) {
+          zen3::interleave(scratch_.balanced + first, count, place - group.first, group.count,
+                           segment_of(first, group.first));
+        } else {
+          const Numbers segment(segment_of(first, place), method_.input_type);
+          // Storing whole vectors puts a zero after an odd number of inputs.
+          for_each_piece(count,
+                         [&](Piece piece) HWY_ATTR { segment.store({piece.first, kLanes}, (row + first)[piece]); });
+        }
       }
-      if (!is_paired()) continue;
-      scratch_.balances[place] =
-          balance_row(shape_.inputs, [&](int first) HWY_ATTR { return segment_of(first, place); });
     }
   }
 
@@ -100,9 +116,15 @@ class PanelMultiplier {
 
   void multiply(WeightId weight, const Block& block, float* totals) const {
     const std::byte* panels = matrix_of(call_, weight, block.expert) + shape_.start_of_panel(block.first_output);
-    for (int input = 0; input < shape_.inputs; input += kSegment) multiply_segment(panels, block, input, totals);
-    for (int output = 0; is_paired() && output < block.outputs; output += kPanelOutputs) {
-      for (int r = 0; r < block.rows; ++r) {
+    for (int input = 0; input < shape_.inputs; input += kSegment) {
+      if (is_interleaved()) {
+        multiply_interleaved(panels, block, input, totals);
+      } else {
+        multiply_segment(panels, block, input, totals);
+      }
+    }
+    for (int r = 0; is_paired() && r < block.rows; ++r) {
+      for (int output = 0; output < block.outputs; output += kPanelOutputs) {
         unpair(scratch_.balances[block.first_place + r], shape_.balance_of(panels, output),
                totals + r * kBlockOutputs + output);
       }
@@ -112,24 +134,16 @@ class PanelMultiplier {
   /// A tile's inputs stay in L1 across the panels, and a segment of the panels stays in L2 across the tiles.
   void multiply_segment(const std::byte* panels, const Block& block, int input, float* totals) const {
     const int tiles = divide_up(block.rows, kTileRows);
-    const int inputs = std::min(kSegment, shape_.inputs - input);
-    const bool widens = is_paired() && block.rows >= LinearScratch::kLeastWidenedRows;
+    const bool widens = kMayBeZen4 && is_paired() && block.rows >= zen4::kLeastWidenedRows;
     for (int tile = 0, r = 0; tile < tiles; ++tile) {
       const int rows = divide_up(block.rows - r, tiles - tile);
-      const float* x = segment_of(input, block.first_place + r);
-      const auto* next_x = reinterpret_cast<const std::byte*>(x + rows * kSegmentStride);
+      const auto* next_x = reinterpret_cast<const std::byte*>(segment_of(input, block.first_place + r + rows));
       for (int output = 0; output < block.outputs; output += kPanelOutputs) {
-        const std::byte* weights = panels + shape_.offset(output, input);
-        TileWork work{.x = x,
-                      .weights = weights,
-                      .inputs = inputs,
-                      .totals = totals + r * kBlockOutputs + output,
-                      .starts_totals = input == 0,
-                      .wanted_next = weights + kStreamAhead,
-                      .balance = &shape_.balance_of(panels, output)};
+        TileWork work = work_at(panels, block, input, r, output, totals);
+        const std::byte* const weights = work.weights;
         if (widens) {
           float* widened = scratch_.widened + output * kSegment;
-          if (tile == 0) widen_segment(weights, *work.balance, inputs, widened);
+          if (tile == 0) zen4::widen_segment(weights, *work.balance, work.inputs, widened);
           work.weights = reinterpret_cast<const std::byte*>(widened);
           work.wanted_next = tile == tiles - 1 ? weights + kSegment * kCacheLine : work.weights + kStreamAhead;
         }
@@ -138,6 +152,30 @@ class PanelMultiplier {
       }
       r += rows;
     }
+  }
+
+  /// A panel at a time, for all rows.
+  void multiply_interleaved(const std::byte* panels, const Block& block, int input, float* totals) const {
+    for (int output = 0; output < block.outputs; output += kPanelOutputs) {
+      TileWork work = work_at(panels, block, input, 0, output, totals);
+      const int next_output = output + kPanelOutputs;
+      const int next_input = input + work.inputs;
+      work.wanted_next = panels + (next_output < block.outputs  ? shape_.offset(next_output, input)
+                                   : next_input < shape_.inputs ? shape_.offset(0, next_input)
+                                                                : shape_.start_of_panel(next_output));
+      method_.interleaved_kernel(work, block.rows, scratch_.widened);
+    }
+  }
+
+  TileWork work_at(const std::byte* panels, const Block& block, int input, int r, int output, float* totals) const {
+    const std::byte* weights = panels + shape_.offset(output, input);
+    return {.x = segment_of(input, block.first_place + r),
+            .weights = weights,
+            .inputs = std::min(kSegment, shape_.inputs - input),
+            .totals = totals + r * kBlockOutputs + output,
+            .starts_totals = input == 0,
+            .wanted_next = weights + kStreamAhead,
+            .balance = &shape_.balance_of(panels, output)};
   }
 
   const Product& op_;

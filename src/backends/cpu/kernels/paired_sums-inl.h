@@ -1,6 +1,6 @@
 // Integer sums of 4-bit codes with a quarter fewer products, for a Zen 4, whose adders are idle beside its multipliers.
 //
-// As in paired_tiles-inl.h, one product serves two inputs. The dots want one factor unsigned, hence the 128:
+// As in balances-inl.h, one product serves two inputs. The dots want one factor unsigned, hence the 128:
 //   x0 w0 + x1 w1  =  (x0 + w1 + 128) (x1 + w0)  -  (x0 + 128) x1  -  (w1 + 128) w0
 // The second term belongs to the row and the third to the output, so both are found once. Every step is exact, and the
 // sums are those of ShortSums. Half of a run is paired: with more, the additions take as long as the products saved.

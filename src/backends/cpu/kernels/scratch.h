@@ -13,7 +13,7 @@ constexpr int kFewRows = 8;
 /// For paired products, as PanelBalance is.
 struct RowBalance {
   float unit;
-  float cross;
+  std::array<float, 2> crosses;  // by turn
 };
 
 struct LinearScratch {
@@ -22,10 +22,9 @@ struct LinearScratch {
   /// In words. The extra cache line keeps a tile's rows in different cache sets.
   static constexpr int kSegmentStride = kSegment + 16;
   /// A block of outputs is finished at once. Its totals, with those of `up`, take half of a 1 MiB L2.
-  static constexpr int kBlockRows = 528;
+  static constexpr int kBlockRows = 540;
   static constexpr int kBlockPanels = 4;
   static constexpr int kBlockOutputs = kBlockPanels * kPanelOutputs;
-  static constexpr int kLeastWidenedRows = 36;
 
   LinearScratch(const Product& product, const Site& site, ScratchCursor& cursor) : order(product, site, cursor) {
     const size_t width = product.inputs;
@@ -38,8 +37,9 @@ struct LinearScratch {
     totals = cursor.own<float>(block);
     up_totals = cursor.own<float>(block);
     if ((*site.program)[product.projection.weight].type() != DType::f16) return;
+    balanced = cursor.own<float>(width);
     balances = inputs_are_shared ? cursor.shared<RowBalance>(pairs) : cursor.own<RowBalance>(pairs);
-    if (pairs >= kLeastWidenedRows) widened = cursor.own<float>(kSegment * kBlockOutputs);
+    if (pairs > kFewRows) widened = cursor.own<float>(kSegment * kBlockOutputs);
   }
 
   PairOrder order;
@@ -48,6 +48,7 @@ struct LinearScratch {
   uint16_t* normed;        // one row
   float* totals;           // [row][kBlockOutputs]
   float* up_totals;
+  float* balanced = nullptr;       // one row
   RowBalance* balances = nullptr;  // [place]
   float* widened = nullptr;        // one segment of a block's panels
 };
