@@ -39,30 +39,29 @@ struct Arguments {
   LinearArguments linear;
 };
 
-/// For one wave. Lane s copies strip s, and lane 0 the input as well.
+/// For one thread.
 template <int kPanels>
 DEVICE void feed(const Arguments& arguments, const BlockTile& tile, int steps) {
   constexpr int kStages = Shared<kPanels>::kStages;
   auto& shared = shared_memory<Shared<kPanels>>();
-  const int lane = lane_index();
-  const uint16_t* strip = arguments.linear.strip(tile.first_strip + lane, tile.expert);
+  const uint16_t* strips[kStrips];
+  UNROLL
+  for (int s = 0; s < kStrips; ++s) strips[s] = arguments.linear.strip(tile.first_strip + s, tile.expert);
   NO_UNROLL
   for (int step = 0; step < steps; ++step) {
     auto& stage = shared.ring[step % kStages];
     PhaseBarrier& filled = shared.filled[step % kStages];
     if (step >= kStages) shared.emptied[step % kStages].await(step / kStages - 1);
-    if (lane == 0) {
-      filled.arrive_expecting(sizeof stage);
-      if constexpr (kPanels == 1) {
-        copy_box(stage.input, arguments.input, tile.first, step * kStepColumns, filled);
-      } else {
-        copy_box_to_pair(&stage.input[block_z()], arguments.input, tile.first + block_z() * kPanelTokens,
-                         step * kStepColumns, filled);
-      }
+    filled.arrive_expecting(sizeof stage);
+    if constexpr (kPanels == 1) {
+      copy_box(stage.input, arguments.input, tile.first, step * kStepColumns, filled);
+    } else {
+      copy_box_to_pair(&stage.input[block_z()], arguments.input, tile.first + block_z() * kPanelTokens,
+                       step * kStepColumns, filled);
     }
-    if (lane < kStrips)
-      copy_bulk(stage.weights[lane], strip + step * kStepTiles * kTileNumbers, sizeof stage.weights[0], filled);
-    sync_wave();
+    UNROLL
+    for (int s = 0; s < kStrips; ++s)
+      copy_bulk(stage.weights[s], strips[s] + step * kStepTiles * kTileNumbers, sizeof stage.weights[0], filled);
   }
 }
 
@@ -126,7 +125,7 @@ DEVICE void run_block(const Arguments& arguments) {
     multiply<kType, kPanels>(arguments.linear, tile, steps);
   } else {
     shrink_to_registers<40>();
-    if (wave == kStrips) feed<kPanels>(arguments, tile, steps);
+    if (wave == kStrips && lane_index() == 0) feed<kPanels>(arguments, tile, steps);
   }
 }
 
