@@ -103,13 +103,18 @@ float softmax(const Scoring& scoring, Positions seen, float* scores) {
   std::fill(scores + end, scores + kSpanTokens, 0);
   if (seen.empty()) return kNoScore;
 
+  const Floats scale = splat(scoring.scale);
+  const float cap = scoring.soft_cap;
+  const int end_of_whole = seen.end - kLanes;
   Floats tops = splat(kNoScore);
   for (int i = begin; i < end; i += kLanes) {
-    Floats score = hn::Load(kFloats, scores + i) * splat(scoring.scale);
-    if (scoring.soft_cap > 0) score = soft_cap(score, scoring.soft_cap);
-    const auto visible =
-        hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - i, 0)), hn::FirstN(kFloats, seen.end - i));
-    score = hn::IfThenElse(visible, score, splat(kNoScore));
+    Floats score = hn::Load(kFloats, scores + i) * scale;
+    if (cap > 0) score = soft_cap(score, cap);
+    if (i < seen.begin || i > end_of_whole) {
+      const auto visible =
+          hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - i, 0)), hn::FirstN(kFloats, seen.end - i));
+      score = hn::IfThenElse(visible, score, splat(kNoScore));
+    }
     tops = hn::Max(tops, score);
     hn::Store(score, kFloats, scores + i);
   }

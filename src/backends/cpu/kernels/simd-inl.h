@@ -120,9 +120,25 @@ inline void convert(Numbers from, int count, Numbers to) {
   for_each_piece(count, [&](Piece piece) HWY_ATTR { to.store(piece, from[piece]); });
 }
 
-/// e^x, capped below infinity. Highway's own turns NaN into zero, which would hide a broken model.
+/// e^x, capped below infinity, and zero where it would be far subnormal. Highway's own takes twice as long, and turns
+/// NaN into zero, which would hide a broken model.
 HWY_INLINE Floats exponential(Floats x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, hn::Min(x, splat(88))));
+  // x = n ln 2 + r. Adding kRounder leaves n in a float's low bits, with the bias of an exponent.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  constexpr float kCoarseLn2 = 0x1.62ep-1F;  // whose products with n are exact
+  const Floats bounded = hn::Clamp(x, splat(-88), splat(88));
+  const Floats rounded = hn::MulAdd(bounded, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  const Floats n = rounded - splat(kRounder);
+  const Floats r =
+      hn::NegMulAdd(n, splat(std::numbers::ln2 - kCoarseLn2), hn::NegMulAdd(n, splat(kCoarseLn2), bounded));
+  const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded)));
+
+  // Taylor's series of e^r - 1, two terms at a time so that they do not wait for each other.
+  const auto terms = [&](float first, float second)
+                         HWY_ATTR { return hn::MulAdd(r, splat(1 / second), splat(1 / first)); };
+  const Floats square = r * r;
+  const Floats high = hn::MulAdd(hn::MulAdd(terms(720, 5040), square, terms(24, 120)), square, terms(2, 6));
+  return hn::MulAdd(hn::MulAdd(high, square, r), power, hn::Or(power, hn::VecFromMask(kFloats, hn::IsNaN(x))));
 }
 
 HWY_INLINE Floats soft_cap(Floats x, float cap) {
