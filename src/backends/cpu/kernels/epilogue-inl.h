@@ -84,6 +84,25 @@ HWY_INLINE void apply_gating(const Gating gating, bool has_up, const Block block
   });
 }
 
+/// Calls `visit(row, piece, total)` for the block's part of a matrix that has a row for each pair.
+template <DType kType>
+HWY_INLINE void for_each_row(const void* matrix, size_t width, const PairOrder& order, const Block block,
+                             const BlockTotals totals, const auto& visit) {
+  constexpr int kRowsAhead = 8;
+  const auto row_at = [&](int r) HWY_ATTR {
+    const size_t first = order.pair_at(block.first_place + r) * width + block.first_output;
+    return static_cast<const std::byte*>(matrix) + first * size_of(kType);
+  };
+  for (int r = 0; r < block.rows; ++r) {
+    // The rows are too far apart for the hardware to guess the next.
+    for (size_t i = 0; i < block.outputs * size_of(kType) && r + kRowsAhead < block.rows; i += kCacheLine)
+      hwy::Prefetch(row_at(r + kRowsAhead) + i);
+    const Numbers row(row_at(r), kType);
+    for_each_piece(block.outputs,
+                   [&](Piece piece) HWY_ATTR { visit(row, piece, totals.first + r * totals.stride + piece.first); });
+  }
+}
+
 /// Writes a block of the output.
 inline HWY_FLATTEN void finish(const Product& product, const CpuCall& call, const PairOrder& order, const Block block,
                                const BlockTotals totals) {
@@ -95,25 +114,20 @@ inline HWY_FLATTEN void finish(const Product& product, const CpuCall& call, cons
     apply_gating(gating, given(product.up.weight), block, totals);
   }
 
-  constexpr int kRowsAhead = 8;
+  // Rows often lie a multiple of 4 KiB apart, and a load would then wait for the store to the row before.
   const size_t width = product.outputs;
-  const DType type = product.out.type(call);
+  if (const float* residual = call.address<float>(product.residual); residual != nullptr) {
+    for_each_row<DType::f32>(residual, width, order, block, totals,
+                             [](Numbers row, Piece piece, float* total)
+                                 HWY_ATTR { hn::Store(hn::Load(kFloats, total) + row[piece], kFloats, total); });
+  }
+  const auto store = [](Numbers row, Piece piece, float* total)
+                         HWY_ATTR { row.store(piece, hn::Load(kFloats, total)); };
   const std::byte* out = product.out.at(call, 0);
-  const float* residual = call.address<float>(product.residual);
-  const auto first_of = [&](int r)
-                            HWY_ATTR { return order.pair_at(block.first_place + r) * width + block.first_output; };
-  for (int r = 0; r < block.rows; ++r) {
-    // The rows are too far apart for the hardware to guess the next.
-    for (int i = 0; i < block.outputs && r + kRowsAhead < block.rows; i += kCacheLine / sizeof(float)) {
-      hwy::Prefetch(out + (first_of(r + kRowsAhead) + i) * size_of(type));
-      if (residual != nullptr) hwy::Prefetch(residual + first_of(r + kRowsAhead) + i);
-    }
-    const size_t first = first_of(r);
-    for_each_piece(block.outputs, [&](Piece piece) HWY_ATTR {
-      Floats result = hn::Load(kFloats, totals.first + r * totals.stride + piece.first);
-      if (residual != nullptr) result += Numbers(residual + first)[piece];
-      (Numbers(out, type) + first).store(piece, result);
-    });
+  switch (product.out.type(call)) {
+    case DType::f16: return for_each_row<DType::f16>(out, width, order, block, totals, store);
+    case DType::bf16: return for_each_row<DType::bf16>(out, width, order, block, totals, store);
+    default: return for_each_row<DType::f32>(out, width, order, block, totals, store);
   }
 }
 
