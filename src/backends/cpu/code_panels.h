@@ -17,6 +17,7 @@ namespace lanefold {
 
 constexpr int kRunInputs = 32;
 constexpr int kRunQuads = kRunInputs / 4;
+constexpr int kBlockRuns = kBlockColumns / kRunInputs;
 constexpr size_t kLineBytes = kPanelOutputs * sizeof(uint32_t);
 
 /// Where things lie in a block, in bytes from its start.

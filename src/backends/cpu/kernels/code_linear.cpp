@@ -18,7 +18,9 @@ HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
 namespace {
 
-constexpr int kBlockRows = CodeLinearScratch::kBlockRows;
+/// Whole tiles of up to 12 rows. Where the rows stream past a run, their totals for one panel take about half of a
+/// 32 KiB L1. Tiles need no such bound, and with more rows they unpack less often.
+constexpr int kBlockRows = kRunsTogether > 1 ? CodeLinearScratch::kBlockRows : 132;
 
 /// One panel of a weight.
 struct Panel {
@@ -45,7 +47,6 @@ class CodeMultiplier {
     for (const WeightPart& part : (*call_.program)[op_.projection.weight].parts)
       panels += CodeShape(part, op_.inputs).panels;
     scratch_.order.share(call_, panels, [&](const PairGroup& group, int begin, int end) HWY_ATTR {
-      // A block of rows stays in L2 across the panels.
       for (int r = 0; r < group.count; r += kBlockRows) {
         for (int index = begin; index < end; ++index) compute(index, block_at(group, group.first + r));
       }
@@ -56,9 +57,10 @@ class CodeMultiplier {
   /// The runs of one pair's input.
   struct InputRuns {
     std::byte* first;
-    size_t stride;
+    size_t run_bytes;
+    size_t rows;
 
-    std::byte* operator[](int run) const { return first + run * stride; }
+    std::byte* operator[](int run) const { return first + place_of_run(run, rows) * run_bytes; }
   };
 
   /// The places of `group` that are multiplied together with `place`.
@@ -68,8 +70,9 @@ class CodeMultiplier {
   }
 
   InputRuns runs_at(InputForm form, const PairGroup& block, int place) const {
-    const size_t index = static_cast<size_t>(block.first) * runs_ + (place - block.first);
-    return {scratch_.inputs[index_of(form)] + index * run_bytes_of(form), block.count * run_bytes_of(form)};
+    const size_t index = block.first * round_up<size_t>(runs_, kRunsTogether) + (place - block.first) * kRunsTogether;
+    return {scratch_.inputs[index_of(form)] + index * run_bytes_of(form), run_bytes_of(form),
+            static_cast<size_t>(block.count)};
   }
 
   InputRuns runs_of(InputForm form, int pair) const {
@@ -118,7 +121,7 @@ class CodeMultiplier {
     for (int first = 0; first < runs_; first += together) {
       int64_t sum = 0;
       for (int run = first; run < std::min(first + together, runs_); ++run) {
-        hwy::Prefetch(to[run] + 2 * sizeof(IntegerRun) - 1);  // for the next row
+        hwy::Prefetch(to[run] + (kRunsTogether + 1) * sizeof(IntegerRun) - 1);  // for the next row
         quantize_run(x + run * kRunInputs, units[first], sum, *reinterpret_cast<IntegerRun*>(to[run]));
       }
     }

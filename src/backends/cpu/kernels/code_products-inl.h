@@ -10,6 +10,7 @@
 #endif
 
 #include "backends/cpu/kernels/code_sums-inl.h"
+#include "backends/cpu/kernels/nested_sums-inl.h"
 #include "backends/cpu/kernels/paired_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,7 +38,7 @@ inline HWY_NOINLINE HWY_FLATTEN void multiply_floats(const BlockWork& given_work
         levels[i] = widen_e4m3(hn::ShiftLeftSame(hn::BitCast(kInts, words), 24 - i % 4 * 8));
       });
       for (size_t r = 0; r < work.rows; ++r) {
-        const float* x = work.x<FloatRun>(run, r)->numbers + input % kRunInputs;
+        const float* x = work.x<FloatRun>(run, 0)[r].numbers + input % kRunInputs;
         float* total = work.total(r, output);
         Floats sums[2] = {splat(0), splat(0)};
         unrolled<kHeld>([&](int i) HWY_ATTR { sums[i % 2] = hn::MulAdd(levels[i], splat(x[i]), sums[i % 2]); });
@@ -88,11 +89,12 @@ auto kernel_for(const Scheme& scheme, bool pairs) {
 inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const std::byte* inputs, int rows,
                            float* totals, bool tunes_for_zen4, bool whole_rows) {
   const Scheme& scheme = shape.scheme;
-  const auto multiply = kernel_for(scheme, tunes_for_zen4 && !whole_rows);
-  const auto widen = widener_for(scheme);
+  const bool nests = !kDotsQuads && scheme == NestedSums::kScheme;
+  const auto multiply = nests ? multiply_integers<NestedSums> : kernel_for(scheme, tunes_for_zen4 && !whole_rows);
+  const auto widen = nests ? NestedSums::widen_factors : widener_for(scheme);
   const int group_shift = std::countr_zero(static_cast<unsigned>(scheme.group > 0 ? scheme.group : kBlockColumns));
   const int lift_shift = std::countr_zero(static_cast<unsigned>(lift_of(scheme.levels, scheme.zero)));
-  const size_t block_input_bytes = kBlockColumns / kRunInputs * rows * run_bytes_of(form_for(scheme));
+  const size_t block_input_bytes = kBlockRuns * rows * run_bytes_of(form_for(scheme));
   CodeBlock block = shape.block(0);
   Factors factors[kBlockColumns / 16];
   if (block.groups < std::ssize(factors)) factors[block.groups] = {};  // a short row's last run may reach this one

@@ -56,8 +56,8 @@ inline bool takes_form(const Program& program, const Product& product, InputForm
 }
 
 struct CodeLinearScratch {
-  /// Whole tiles of up to 12 rows, whose totals for one panel take about half of a 32 KiB L1.
-  static constexpr int kBlockRows = 132;
+  /// No instruction set multiplies more together.
+  static constexpr int kBlockRows = 540;
 
   CodeLinearScratch(const Product& product, const Site& site, ScratchCursor& cursor)
       : order(product, site, cursor), inputs_are_shared(site.bucket.rows * product.chosen > kFewRows) {
@@ -66,7 +66,7 @@ struct CodeLinearScratch {
     const size_t runs = divide_up(product.inputs, kRunInputs);
     for (const InputForm form : kInputForms) {
       if (!takes_form(program, product, form)) continue;
-      const size_t bytes = runs * pairs * run_bytes_of(form);
+      const size_t bytes = round_up<size_t>(runs, kBlockRuns) * pairs * run_bytes_of(form);
       inputs[index_of(form)] = inputs_are_shared ? cursor.shared<std::byte>(bytes) : cursor.own<std::byte>(bytes);
     }
     normed = cursor.own<uint16_t>(runs * kRunInputs);

@@ -32,7 +32,7 @@ struct ShortSums {
 
   template <int kTileRows, int kVectors, bool kZen4 = false>
   static HWY_INLINE void add_run(const BlockWork& work, size_t run, size_t row, size_t output, const auto& levels) {
-    const IntegerRun* x = work.x(run, row);
+    const RunOfRows x = work.x(run, row);
     HWY_UNROLL(2)
     for (int span = 0; span < kRunInputs / kSpan; ++span) {
       Ints sums[kTileRows][kVectors];
@@ -58,7 +58,7 @@ struct ShortSums {
   template <int kTileRows, int kVectors>
   static HWY_INLINE void add_to_totals(const BlockWork& work, size_t run, int span, size_t row, size_t output,
                                        const Ints (&sums)[kTileRows][kVectors]) {
-    const IntegerRun* x = work.x(run, row);
+    const RunOfRows x = work.x(run, row);
     const Factors& factors = work.factors_at(run * kRunInputs + span * kSpan);
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
@@ -92,8 +92,10 @@ struct ShortSums {
     const BlockWork work = given_work;
     const UnpackedBlock block(work, Format());
     for_each_tile<kFullRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
-      for (size_t run = 0; run < work.runs; ++run)
+      for (size_t run = 0; run < work.runs; ++run) {
+        work.prefetch_inputs<kTileRows>(run, row, output);
         add_run<kTileRows, kTileVectors>(work, run, row, output, block.at(run, output));
+      }
     });
   }
 
@@ -147,8 +149,10 @@ struct LongSums {
     const BlockWork work = given_work;
     if (rows >= kLeastUnpackedRows) {
       const UnpackedBlock block(work, Format());
-      add_tiles<kMostTileRows>(work, rows,
-                               [&](size_t run, size_t, size_t output) HWY_ATTR { return block.at(run, output); });
+      add_tiles<kMostTileRows>(work, rows, [&](size_t run, size_t row, size_t output) HWY_ATTR {
+        work.prefetch_inputs<kMostTileRows>(run, row, output);
+        return block.at(run, output);
+      });
     } else {
       add_tiles<kRowsAtOnce>(work, rows, [&](size_t run, size_t row, size_t output) HWY_ATTR {
         if (row == 0 && output == 0) work.prefetch<Format::kBits>(run);
@@ -167,7 +171,7 @@ struct LongSums {
         unrolled<kVectorsAtOnce>([&](int v) HWY_ATTR { partials[v] = no_partials(); });
         for (size_t run = first; run < end; ++run) {
           if (row == 0) work.prefetch<Format::kBits>(run);
-          const int8_t* x = work.x(run, row)->levels;
+          const int8_t* x = work.x(run, row)[0].levels;
           Partials odd[kVectorsAtOnce];
           for_each_sum<kVectorsAtOnce, kRunQuads / 2>([&](int v, int pair) HWY_ATTR {
             const size_t place = output + v * kLanes;
@@ -184,7 +188,7 @@ struct LongSums {
   }
 
   static HWY_INLINE void end_stretch(const BlockWork& work, size_t run, size_t row, size_t output, Partials partials) {
-    const IntegerRun& x = *work.x(run, row);
+    const IntegerRun& x = work.x(run, row)[0];
     GroupTerm(work.factors_at(run * kRunInputs), output)
         .add_to(work.total(row, output), widen_partials(partials), x.scale, x.sums[IntegerRun::kWhole]);
   }

@@ -9,6 +9,8 @@
 #define LANEFOLD_CPU_CODE_TILES_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
 #include "backends/cpu/kernels/code_dots-inl.h"
 #include "backends/cpu/kernels/prefetch-inl.h"
 #include "backends/cpu/kernels/zen4-inl.h"
@@ -26,8 +28,25 @@ constexpr int kVectorsAtOnce = std::min(kPanelOutputs / kLanes, 4);
 /// Fewer rows do not repay an UnpackedBlock.
 constexpr size_t kLeastUnpackedRows = 24;
 constexpr int kTileVectors = 2;
+constexpr int kTileOutputs = kTileVectors * kLanes;
 constexpr int kLeastTileRows = 2;
 constexpr int kMostTileRows = kTileSums / kTileVectors;
+
+/// So many runs of a row lie together, which is the order in which the products read them: a tile takes a whole block.
+constexpr size_t kRunsTogether = kHeldVectors == 1 ? kBlockRuns : 1;
+
+/// Where a run of the first of `rows` is, in runs.
+constexpr size_t place_of_run(size_t run, size_t rows) {
+  return run / kRunsTogether * kRunsTogether * rows + run % kRunsTogether;
+}
+
+/// One run of consecutive rows.
+template <class Run = IntegerRun>
+struct RunOfRows {
+  HWY_INLINE const Run& operator[](size_t row) const { return first[row * kRunsTogether]; }
+
+  const Run* first;
+};
 
 /// One block of one panel, for some rows.
 struct BlockWork {
@@ -36,7 +55,7 @@ struct BlockWork {
   const Factors* factors;
   int group_shift;          // from an input of the block to its group
   int lift_shift;           // the logarithm of the lift, if that is whole
-  const std::byte* inputs;  // [run][row], in the scheme's form
+  const std::byte* inputs;  // in the scheme's form
   size_t rows;
   float* totals;  // [row][kPanelOutputs]
   bool tunes_for_zen4;
@@ -45,8 +64,8 @@ struct BlockWork {
   HWY_INLINE float* total(size_t row, size_t output) const { return totals + row * kPanelOutputs + output; }
 
   template <class Run = IntegerRun>
-  HWY_INLINE const Run* x(size_t run, size_t row) const {
-    return reinterpret_cast<const Run*>(inputs) + run * rows + row;
+  HWY_INLINE RunOfRows<Run> x(size_t run, size_t row) const {
+    return {reinterpret_cast<const Run*>(inputs) + (kRunsTogether == 1 ? run * rows : run) + row * kRunsTogether};
   }
 
   /// The lift's part of a sum.
@@ -57,6 +76,16 @@ struct BlockWork {
   template <int kBits>
   HWY_INLINE void prefetch(size_t run) const {
     prefetch_ahead(codes + run * kBits * kLineBytes, kBits * kLineBytes);
+  }
+
+  /// Each step of a tile asks for its share of a later tile's inputs, which the hardware fetches too late.
+  template <int kTileRows>
+  HWY_INLINE void prefetch_inputs(size_t run, size_t row, size_t output) const {
+    constexpr int kShare = divide_up(kTileRows * kTileOutputs, kPanelOutputs);
+    if constexpr (kRunsTogether > 1) {
+      const IntegerRun* wanted = x(0, row + 2 * kTileRows).first + (output / kTileOutputs * kBlockRuns + run) * kShare;
+      unrolled<kShare>([&](int i) HWY_ATTR { hwy::Prefetch(wanted + i); });
+    }
   }
 };
 
@@ -126,14 +155,13 @@ class UnpackedBlock {
   }
 
  private:
-  Bytes levels_[kBlockColumns / kRunInputs][kRunQuads][kPanelOutputs / kLanes];
+  Bytes levels_[kBlockRuns][kRunQuads][kPanelOutputs / kLanes];
 };
 
 /// Calls `add<rows>(row, output)` for tiles of kFullRows, and then for the smallest. A tile's inputs and totals stay in
 /// L1 for the whole block.
 template <int kFullRows>
 HWY_INLINE void for_each_tile(size_t rows, const auto& add) {
-  constexpr int kTileOutputs = kTileVectors * kLanes;
   size_t row = 0;
   for (; row + kFullRows <= rows; row += kFullRows) {
     for (size_t output = 0; output < kPanelOutputs; output += kTileOutputs)
@@ -152,7 +180,7 @@ struct PartialTile {
   }
 
   template <int kQuads, bool kZen4 = false>
-  HWY_INLINE void add(const auto& levels, const IntegerRun* x, int first_quad) {
+  HWY_INLINE void add(const auto& levels, RunOfRows<> x, int first_quad) {
     HWY_UNROLL(8)
     for (int quad = first_quad; quad < first_quad + kQuads; ++quad) {
       Bytes own[kVectors];

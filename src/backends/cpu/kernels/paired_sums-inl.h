@@ -45,7 +45,7 @@ struct PairedSums {
   };
 
   static HWY_INLINE void add_run(const BlockWork& work, size_t run, size_t row, size_t output, const Held& w) {
-    const IntegerRun* x = work.x(run, row);
+    const RunOfRows x = work.x(run, row);
     Ints sums[kRows][kHeldVectors];
     for_each_sum<kRows, kHeldVectors>([&](int r, int v) HWY_ATTR {
       Ints start = hn::Set(kInts, x[r].pairing);
