@@ -89,11 +89,12 @@ DEVICE void multiply(const LinearArguments& a, const BlockTile& tile, int steps)
   for (int step = 0; step < steps; ++step) {
     shared.filled[step % kStages].await(step / kStages);
     start_half<kType>(sums, shared.ring[step % kStages], 0);
-    sync_wave();  // a lane speaks for what all have read
     // The step before has now ended. A block that has no use for its stage might not be there to hear so.
-    if (const int spent = step - 1; spent >= 0 && spent + kStages < steps && lane_index() < kPanels) {
+    if (const int spent = step - 1; spent >= 0 && spent + kStages < steps) {
       PhaseBarrier& emptied = shared.emptied[spent % kStages];
-      kPanels == 1 ? emptied.arrive() : emptied.arrive_in(lane_index());
+      emptied.arrive();
+      if (kPanels == 2 && lane_index() == 0)
+        emptied.arrive_in(1 - block_z());  // for the tokens, which waves read whole
     }
     start_half<kType>(sums, shared.ring[step % kStages], kStepTiles / 2);
   }
@@ -115,7 +116,7 @@ DEVICE void run_block(const Arguments& arguments) {
   if (same_in_wave(tile.count) == 0) return;
   if (thread_index() < Shared<kPanels>::kStages) {
     shared.filled[thread_index()].reset(1);
-    shared.emptied[thread_index()].reset(kPanels * kStrips);
+    shared.emptied[thread_index()].reset(kThreads + (kPanels - 1) * kStrips);
     publish_writes();
   }
   kPanels == 1 ? sync_block() : sync_cluster();
