@@ -44,16 +44,31 @@ inline void measure_balance(const PanelShape& shape, std::byte* panel) {
       const auto* weights = reinterpret_cast<const uint16_t*>(panel + shape.offset(output, first));
       const auto at = [&](int input) HWY_ATTR { return load_as<hwy::float16_t>(weights + input * kPanelOutputs); };
       for (int i = 0; i < count; ++i) squares += at(i) * at(i);
-      Floats segment_crosses = splat(0);
+      Floats of_segment = splat(0);
       for_each_pair(count, output / kLanes,
-                    [&](int i) HWY_ATTR { segment_crosses = hn::MulAdd(at(i), at(i + 1), segment_crosses); });
-      crosses += segment_crosses;
+                    [&](int i) HWY_ATTR { of_segment = hn::MulAdd(at(i), at(i + 1), of_segment); });
+      crosses += of_segment;
     }
     const Floats unit = unit_of(hn::Sqrt(squares / splat(static_cast<float>(shape.inputs))));
     hn::Store(unit, kFloats, balance.units + output);
     hn::Store(inverse_of(unit), kFloats, balance.inverses + output);
     hn::Store(crosses * inverse_of(unit) * inverse_of(unit), kFloats, balance.crosses + output);
   }
+}
+
+/// `x` has zeros up to a whole vector.
+HWY_INLINE float segment_crosses(const float* x, int inputs, int turn) {
+  float sum = 0;
+  if constexpr (kLanes % kPairPeriod == 0) {
+    Floats sums = splat(0);
+    for (int i = 0; i < inputs; i += kLanes) sums = hn::MulAdd(hn::Load(kFloats, x + i), hn::Reverse2(kFloats, hn::Load(kFloats, x + i)), sums);
+    float lanes[kLanes];
+    hn::StoreU(sums, kFloats, lanes);
+    for_each_pair(kLanes, turn, [&](int i) HWY_ATTR { sum += lanes[i]; });
+  } else {
+    for_each_pair(inputs, turn, [&](int i) HWY_ATTR { sum += x[i] * x[i + 1]; });
+  }
+  return sum;
 }
 
 /// Writes a row of inputs divided by its unit, in whole vectors.
@@ -75,10 +90,7 @@ inline HWY_FLATTEN RowBalance balance_row(Numbers row, int inputs, float* x) {
   for (int turn = 0; turn < kPairTurns; ++turn) {
     double crosses = 0;
     for (int first = 0; first < inputs; first += kSegment) {
-      float sum = 0;
-      for_each_pair(std::min(kSegment, inputs - first), turn,
-                    [&](int i) HWY_ATTR { sum += x[first + i] * x[first + i + 1]; });
-      crosses += sum;
+      crosses += segment_crosses(x + first, std::min(kSegment, inputs - first), turn);
     }
     balance.crosses[turn] = static_cast<float>(crosses);
   }

@@ -8,8 +8,6 @@
 #define LANEFOLD_CPU_EPILOGUE_INL_H
 #endif
 
-#include <hwy/cache_control.h>
-
 #include "backends/cpu/kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,9 +43,6 @@ void lay_out_inputs(const Product& product, const CpuCall& call, bool shared, co
   }
 }
 
-/// Unlike Highway's Min, it keeps a NaN.
-HWY_INLINE Floats at_most(Floats x, Floats limit) { return hn::IfThenElse(x > limit, limit, x); }
-
 /// The sums of a block, whose rows are `stride` apart and padded to whole vectors. Each step of the epilogue is a short
 /// loop over all of them, so that the core can work on many vectors at once.
 struct BlockTotals {
@@ -73,12 +68,14 @@ inline void add_biases(const Product& product, const CpuCall& call, const Block 
   add(call.vector(product.up.bias), totals.up);
 }
 
+template <bool kMayLimit>
 HWY_INLINE void apply_gating(const Gating gating, bool has_up, const Block block, const BlockTotals totals) {
-  const Floats limit = splat(gating.limit);
+  // Unlike Highway's Min, it keeps a NaN.
+  const auto limited = [limit = splat(gating.limit)](Floats x) HWY_ATTR { return kMayLimit ? hn::IfThenElse(x > limit, limit, x) : x; };
   totals.for_each(block, [&](size_t i, Piece /*piece*/) HWY_ATTR {
-    Floats result = activate(gating.activation, at_most(hn::Load(kFloats, totals.first + i), limit));
+    Floats result = activate(gating.activation, limited(hn::Load(kFloats, totals.first + i)));
     if (has_up) {
-      result *= splat(gating.up_offset) - at_most(hn::Neg(at_most(hn::Load(kFloats, totals.up + i), limit)), limit);
+      result *= splat(gating.up_offset) - limited(hn::Neg(limited(hn::Load(kFloats, totals.up + i))));
     }
     hn::Store(result, kFloats, totals.first + i);
   });
@@ -96,7 +93,7 @@ HWY_INLINE void for_each_row(const void* matrix, size_t width, const PairOrder& 
   for (int r = 0; r < block.rows; ++r) {
     // The rows are too far apart for the hardware to guess the next.
     for (size_t i = 0; i < block.outputs * size_of(kType) && r + kRowsAhead < block.rows; i += kCacheLine)
-      hwy::Prefetch(row_at(r + kRowsAhead) + i);
+      prefetch_to_write(row_at(r + kRowsAhead) + i);
     const Numbers row(row_at(r), kType);
     for_each_piece(block.outputs,
                    [&](Piece piece) HWY_ATTR { visit(row, piece, totals.first + r * totals.stride + piece.first); });
@@ -108,10 +105,10 @@ inline HWY_FLATTEN void finish(const Product& product, const CpuCall& call, cons
                                const BlockTotals totals) {
   add_biases(product, call, block, totals);
   const Gating gating = product.gating;
-  if (gating.activation == Activation::silu) {  // the usual one gets a loop with no switch
-    apply_gating({Activation::silu, gating.limit, gating.up_offset}, given(product.up.weight), block, totals);
+  if (gating.activation == Activation::silu && !std::isfinite(gating.limit)) {  // the usual one gets a plain loop
+    apply_gating<false>({Activation::silu, gating.limit, gating.up_offset}, given(product.up.weight), block, totals);
   } else if (gating.activation != Activation::none || given(product.up.weight) || std::isfinite(gating.limit)) {
-    apply_gating(gating, given(product.up.weight), block, totals);
+    apply_gating<true>(gating, given(product.up.weight), block, totals);
   }
 
   // Rows often lie a multiple of 4 KiB apart, and a load would then wait for the store to the row before.

@@ -58,8 +58,13 @@ struct Piece {
 
 template <class Visit>
 HWY_INLINE void for_each_piece(int count, const Visit& visit) {
-  for (int first = 0; first < count; first += kLanes) visit(Piece{first, HWY_MIN(kLanes, count - first)});
+  int first = 0;
+  for (; first + kLanes <= count; first += kLanes) visit(Piece{first, kLanes});
+  if (first < count) visit(Piece{first, count - first});
 }
+
+/// Asks for a cache line, and takes it from any other core that has a copy.
+HWY_INLINE void prefetch_to_write(const void* wanted) { __builtin_prefetch(wanted, 1); }
 
 /// Calls `visit(i)` for each i below kCount with no loop left, so that arrays of vectors can live in registers.
 template <int kCount, class Visit>
