@@ -57,7 +57,7 @@ TEST_P(SameBits, InEveryBucketOfALongQuantizedRow) {
     expect_steps_agree(target(), bitlinear ? DType::bf16 : DType::f16,
                        {.outputs = 19,
                         .inputs = 4352,
-                        .row_counts = {simulated() ? 130 : 530, 1, 2, 4, 7, 16, 17, 33, 65},
+                        .row_counts = {simulated() ? 130 : 553, 1, 2, 4, 7, 16, 17, 33, 65},
                         .norm = true,
                         .activation = Activation::silu,
                         .up = !bitlinear,

@@ -61,7 +61,8 @@ HWY_INLINE float segment_crosses(const float* x, int inputs, int turn) {
   float sum = 0;
   if constexpr (kLanes % kPairPeriod == 0) {
     Floats sums = splat(0);
-    for (int i = 0; i < inputs; i += kLanes) sums = hn::MulAdd(hn::Load(kFloats, x + i), hn::Reverse2(kFloats, hn::Load(kFloats, x + i)), sums);
+    for (int i = 0; i < inputs; i += kLanes)
+      sums = hn::MulAdd(hn::Load(kFloats, x + i), hn::Reverse2(kFloats, hn::Load(kFloats, x + i)), sums);
     float lanes[kLanes];
     hn::StoreU(sums, kFloats, lanes);
     for_each_pair(kLanes, turn, [&](int i) HWY_ATTR { sum += lanes[i]; });

@@ -20,7 +20,7 @@ namespace {
 
 /// Whole tiles of up to 12 rows. Where the rows stream past a run, their totals for one panel take about half of a
 /// 32 KiB L1. Tiles need no such bound, and with more rows they unpack less often.
-constexpr int kBlockRows = kRunsTogether > 1 ? CodeLinearScratch::kBlockRows : 132;
+constexpr int kBlockRows = kPrefersTiles ? CodeLinearScratch::kBlockRows : 132;
 
 /// One panel of a weight.
 struct Panel {
@@ -60,7 +60,10 @@ class CodeMultiplier {
     size_t run_bytes;
     size_t rows;
 
-    std::byte* operator[](int run) const { return first + place_of_run(run, rows) * run_bytes; }
+    std::byte* operator[](int run) const {
+      const size_t within = run & (runs_together(rows) - 1);
+      return first + ((run - within) * rows + within) * run_bytes;
+    }
   };
 
   /// The places of `group` that are multiplied together with `place`.
@@ -70,7 +73,8 @@ class CodeMultiplier {
   }
 
   InputRuns runs_at(InputForm form, const PairGroup& block, int place) const {
-    const size_t index = block.first * round_up<size_t>(runs_, kRunsTogether) + (place - block.first) * kRunsTogether;
+    const size_t index =
+        block.first * round_up<size_t>(runs_, kBlockRuns) + (place - block.first) * runs_together(block.count);
     return {scratch_.inputs[index_of(form)] + index * run_bytes_of(form), run_bytes_of(form),
             static_cast<size_t>(block.count)};
   }
@@ -121,7 +125,7 @@ class CodeMultiplier {
     for (int first = 0; first < runs_; first += together) {
       int64_t sum = 0;
       for (int run = first; run < std::min(first + together, runs_); ++run) {
-        hwy::Prefetch(to[run] + (kRunsTogether + 1) * sizeof(IntegerRun) - 1);  // for the next row
+        prefetch_to_write(to[run] + runs_together(to.rows) * sizeof(IntegerRun));  // for the next row
         quantize_run(x + run * kRunInputs, units[first], sum, *reinterpret_cast<IntegerRun*>(to[run]));
       }
     }

@@ -76,8 +76,8 @@ struct ShortSums {
   }
 
   static void multiply_rows(const BlockWork& work, size_t rows) {
-    if constexpr (kHeldVectors == 1) {
-      if (rows >= 2 * kLeastUnpackedRows) {
+    if constexpr (kPrefersTiles) {
+      if (work.rows >= kLeastUnpackedRows) {
         multiply_unpacked(work, rows - rows % kLeastTileRows);
         if (rows % kLeastTileRows != 0) multiply_row(work, rows - 1);
         return;
@@ -86,10 +86,10 @@ struct ShortSums {
     work.tunes_for_zen4 ? multiply_held<kMayBeZen4>(work, rows) : multiply_held<false>(work, rows);
   }
 
-  /// With 16 registers, a run that is held leaves each input to serve only one vector, and the totals crowd L1.
   static HWY_NOINLINE HWY_FLATTEN void multiply_unpacked(const BlockWork& given_work, size_t rows) {
     constexpr int kFullRows = kTakesSteps ? kLeastTileRows : kWidensAtOnce ? kRowsAtOnce : kMostTileRows;
     const BlockWork work = given_work;
+    HWY_ASSUME(work.rows >= kLeastUnpackedRows);
     const UnpackedBlock block(work, Format());
     for_each_tile<kFullRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
       for (size_t run = 0; run < work.runs; ++run) {
@@ -103,6 +103,7 @@ struct ShortSums {
   template <bool kZen4>
   static HWY_NOINLINE HWY_FLATTEN void multiply_held(const BlockWork& given_work, size_t rows) {
     const BlockWork work = given_work;  // which no store can then be thought to change
+    HWY_ASSUME(!kPrefersTiles || work.rows < kLeastUnpackedRows);
     for (size_t run = 0; run < work.runs; ++run) {
       work.prefetch<Format::kBits>(run);
       for (size_t output = 0; output < kPanelOutputs; output += kHeldVectors * kLanes) {
@@ -147,7 +148,7 @@ struct LongSums {
 
   static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
     const BlockWork work = given_work;
-    if (rows >= kLeastUnpackedRows) {
+    if (work.rows >= kLeastUnpackedRows) {
       const UnpackedBlock block(work, Format());
       add_tiles<kMostTileRows>(work, rows, [&](size_t run, size_t row, size_t output) HWY_ATTR {
         work.prefetch_inputs<kMostTileRows>(run, row, output);

@@ -32,20 +32,20 @@ constexpr int kTileOutputs = kTileVectors * kLanes;
 constexpr int kLeastTileRows = 2;
 constexpr int kMostTileRows = kTileSums / kTileVectors;
 
-/// So many runs of a row lie together, which is the order in which the products read them: a tile takes a whole block.
-constexpr size_t kRunsTogether = kHeldVectors == 1 ? kBlockRuns : 1;
+/// With 16 registers, a run that is held leaves each input to serve only one vector, and the totals crowd L1. Many rows
+/// then go in tiles, each through a whole block.
+constexpr bool kPrefersTiles = kHeldVectors == 1;
 
-/// Where a run of the first of `rows` is, in runs.
-constexpr size_t place_of_run(size_t run, size_t rows) {
-  return run / kRunsTogether * kRunsTogether * rows + run % kRunsTogether;
-}
+/// How many runs of each of `rows` lie together, so that the products read them in order.
+constexpr size_t runs_together(size_t rows) { return kPrefersTiles && rows >= kLeastUnpackedRows ? kBlockRuns : 1; }
 
 /// One run of consecutive rows.
 template <class Run = IntegerRun>
 struct RunOfRows {
-  HWY_INLINE const Run& operator[](size_t row) const { return first[row * kRunsTogether]; }
+  HWY_INLINE const Run& operator[](size_t row) const { return first[row * stride]; }
 
   const Run* first;
+  size_t stride;
 };
 
 /// One block of one panel, for some rows.
@@ -65,7 +65,8 @@ struct BlockWork {
 
   template <class Run = IntegerRun>
   HWY_INLINE RunOfRows<Run> x(size_t run, size_t row) const {
-    return {reinterpret_cast<const Run*>(inputs) + (kRunsTogether == 1 ? run * rows : run) + row * kRunsTogether};
+    const size_t together = runs_together(rows);
+    return {reinterpret_cast<const Run*>(inputs) + run * (together == 1 ? rows : 1) + row * together, together};
   }
 
   /// The lift's part of a sum.
@@ -82,7 +83,7 @@ struct BlockWork {
   template <int kTileRows>
   HWY_INLINE void prefetch_inputs(size_t run, size_t row, size_t output) const {
     constexpr int kShare = divide_up(kTileRows * kTileOutputs, kPanelOutputs);
-    if constexpr (kRunsTogether > 1) {
+    if constexpr (kPrefersTiles) {
       const IntegerRun* wanted = x(0, row + 2 * kTileRows).first + (output / kTileOutputs * kBlockRuns + run) * kShare;
       unrolled<kShare>([&](int i) HWY_ATTR { hwy::Prefetch(wanted + i); });
     }

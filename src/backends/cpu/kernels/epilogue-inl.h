@@ -71,7 +71,8 @@ inline void add_biases(const Product& product, const CpuCall& call, const Block 
 template <bool kMayLimit>
 HWY_INLINE void apply_gating(const Gating gating, bool has_up, const Block block, const BlockTotals totals) {
   // Unlike Highway's Min, it keeps a NaN.
-  const auto limited = [limit = splat(gating.limit)](Floats x) HWY_ATTR { return kMayLimit ? hn::IfThenElse(x > limit, limit, x) : x; };
+  const auto limited = [limit = splat(gating.limit)](Floats x)
+                           HWY_ATTR { return kMayLimit ? hn::IfThenElse(x > limit, limit, x) : x; };
   totals.for_each(block, [&](size_t i, Piece /*piece*/) HWY_ATTR {
     Floats result = activate(gating.activation, limited(hn::Load(kFloats, totals.first + i)));
     if (has_up) {

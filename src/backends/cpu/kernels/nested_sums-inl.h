@@ -78,7 +78,7 @@ struct NestedSums {
 
   static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
     const BlockWork work = given_work;
-    if (rows >= kLeastUnpackedRows) {
+    if (work.rows >= kLeastUnpackedRows) {
       const UnpackedBlock block(work, Format());
       for_each_tile<kMostTileRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
         add_tile<kTileRows, kTileVectors>(work, row, output, [&](size_t run) HWY_ATTR {
