@@ -8,7 +8,7 @@ namespace lanefold {
 namespace {
 
 /// A step in every bucket, full or just begun.
-std::vector<int> every_bucket() { return {1, 2, 3, 8, 9, 16, 17, 33, 65, 130, 300, 530}; }
+std::vector<int> every_bucket() { return {1, 2, 3, 8, 9, 16, 17, 33, 65, 130, 300, 553}; }
 
 /// However K is cut into segments, each has work.
 constexpr int kLongRow = 4352;
