@@ -89,7 +89,7 @@ auto kernel_for(const Scheme& scheme, bool pairs) {
 inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const std::byte* inputs, int rows,
                            float* totals, bool tunes_for_zen4, bool whole_rows) {
   const Scheme& scheme = shape.scheme;
-  const bool nests = !kDotsQuads && scheme == NestedSums::kScheme;
+  const bool nests = NestedSums::serves(scheme);
   const auto multiply = nests ? multiply_integers<NestedSums> : kernel_for(scheme, tunes_for_zen4 && !whole_rows);
   const auto widen = nests ? NestedSums::widen_factors : widener_for(scheme);
   const int group_shift = std::countr_zero(static_cast<unsigned>(scheme.group > 0 ? scheme.group : kBlockColumns));

@@ -1,4 +1,4 @@
-// Integer sums of 4-bit codes with nested scales, for instruction sets that multiply bytes into 16 bits.
+// Integer sums of 4-bit codes with nested scales, as in Q4_K, for AVX2, which multiplies bytes into 16 bits.
 //
 // Widening those sums is itself a product, so it can apply a run's integer scale for nothing. The block's scale and the
 // offsets follow once, at the block's end.
@@ -20,7 +20,10 @@ namespace lanefold::HWY_NAMESPACE {
 struct NestedSums {
   using Format = Codes<4>;
   static constexpr int kRows = kLeastTileRows;
-  static constexpr Scheme kScheme{.bits = 4, .group = kRunInputs, .offsets = true, .nested = true};
+
+  static constexpr bool serves(const Scheme& scheme) {
+    return kPrefersTiles && !kDotsQuads && scheme == Scheme{.offsets = true, .nested = true};
+  }
 
   /// A run's `scales` hold its integer twice, in 16 bits each. The block's scales follow the last run's.
   static HWY_NOINLINE void widen_factors(const Scheme& /*scheme*/, const std::byte* /*panel*/, const CodeBlock& block,
