@@ -167,9 +167,10 @@ def test_the_verdict_is_what_loading_does_with_a_gpus_ports(target, serve, place
 
 def test_a_plan_is_what_loading_then_takes(places, serve_places, bin_dir):
     folder = places.add("a")
-    server = serve_places("--memory-limit", "12M", "--parallel", 2)
+    flags = ["--memory-limit", "12M", "--parallel", 2, "-t", 2]  # each thread has scratch of its own
+    server = serve_places(*flags)
     plan = server.call(f"{CATALOG}/plan", {"model": "a", "context": 512})
-    inspected = Program(bin_dir).json("inspect", folder, "-c", 512, "--parallel", 2, "--memory-limit", "12M")
+    inspected = Program(bin_dir).json("inspect", folder, "-c", 512, *flags)
     assert (plan["fits"], plan["total_bytes"]) == (True, inspected["total_bytes"])
     assert server.call(LOAD, {"model": "a", "context": 512})["memory_bytes"] == plan["total_bytes"]
     assert server.call(CATALOG)["used_bytes"] == plan["total_bytes"]
