@@ -56,20 +56,25 @@ inline void measure_balance(const PanelShape& shape, std::byte* panel) {
   }
 }
 
-/// `x` has zeros up to a whole vector.
-HWY_INLINE float segment_crosses(const float* x, int inputs, int turn) {
-  float sum = 0;
-  if constexpr (kLanes % kPairPeriod == 0) {
-    Floats sums = splat(0);
-    for (int i = 0; i < inputs; i += kLanes)
-      sums = hn::MulAdd(hn::Load(kFloats, x + i), hn::Reverse2(kFloats, hn::Load(kFloats, x + i)), sums);
-    float lanes[kLanes];
-    hn::StoreU(sums, kFloats, lanes);
-    for_each_pair(kLanes, turn, [&](int i) HWY_ATTR { sum += lanes[i]; });
-  } else {
-    for_each_pair(inputs, turn, [&](int i) HWY_ATTR { sum += x[i] * x[i + 1]; });
+/// Divides a segment by its row's unit, and adds its crosses for each turn. `x` has zeros up to a whole vector.
+HWY_INLINE void balance_segment(float* x, int inputs, Floats inverse, std::array<double, kPairTurns>& crosses) {
+  Floats products = splat(0);
+  for (int i = 0; i < inputs; i += kLanes) {
+    const Floats numbers = hn::Load(kFloats, x + i) * inverse;
+    products = hn::MulAdd(numbers, hn::Reverse2(kFloats, numbers), products);
+    hn::Store(numbers, kFloats, x + i);
   }
-  return sum;
+  float lanes[kLanes];
+  hn::StoreU(products, kFloats, lanes);
+  for (int turn = 0; turn < kPairTurns; ++turn) {
+    float sum = 0;
+    if constexpr (kLanes % kPairPeriod == 0) {
+      for_each_pair(kLanes, turn, [&](int i) HWY_ATTR { sum += lanes[i]; });
+    } else {
+      for_each_pair(inputs, turn, [&](int i) HWY_ATTR { sum += x[i] * x[i + 1]; });
+    }
+    crosses[turn] += sum;
+  }
 }
 
 /// Writes a row of inputs divided by its unit, in whole vectors.
@@ -84,17 +89,12 @@ inline HWY_FLATTEN RowBalance balance_row(Numbers row, int inputs, float* x) {
     hn::Store(numbers, kFloats, x + piece.first);
   });
   const Floats unit = unit_of(splat(static_cast<float>(std::sqrt(hn::ReduceSum(doubles, squares) / inputs))));
-  const Floats inverse = inverse_of(unit);
-  for (int i = 0; i < inputs; i += kLanes) hn::Store(hn::Load(kFloats, x + i) * inverse, kFloats, x + i);
+  std::array<double, kPairTurns> crosses{};
+  for (int first = 0; first < inputs; first += kSegment)
+    balance_segment(x + first, std::min(kSegment, inputs - first), inverse_of(unit), crosses);
 
   RowBalance balance{.unit = hn::GetLane(unit)};
-  for (int turn = 0; turn < kPairTurns; ++turn) {
-    double crosses = 0;
-    for (int first = 0; first < inputs; first += kSegment) {
-      crosses += segment_crosses(x + first, std::min(kSegment, inputs - first), turn);
-    }
-    balance.crosses[turn] = static_cast<float>(crosses);
-  }
+  for (int turn = 0; turn < kPairTurns; ++turn) balance.crosses[turn] = static_cast<float>(crosses[turn]);
   return balance;
 }
 
@@ -105,13 +105,10 @@ HWY_INLINE Floats balanced_weights(const std::byte* weights, const PanelBalance&
   return std::is_same_v<Stored, float> ? stored : stored * hn::Load(kFloats, balance.inverses + v * kLanes);
 }
 
-/// Turns one row's totals for one panel into its products.
-HWY_INLINE void unpair(RowBalance row, const PanelBalance& panel, float* totals) {
-  for (int output = 0; output < kPanelOutputs; output += kLanes) {
-    const Floats crosses = hn::Load(kFloats, panel.crosses + output) + splat(row.crosses[output / kLanes % kPairTurns]);
-    const Floats balanced = hn::Load(kFloats, totals + output) - crosses;
-    hn::Store(balanced * hn::Load(kFloats, panel.units + output) * splat(row.unit), kFloats, totals + output);
-  }
+/// Turns a row's totals for vector `v` of a panel into its products.
+HWY_INLINE Floats unpair(const RowBalance& row, const PanelBalance& panel, int v, Floats totals) {
+  const Floats crosses = hn::Load(kFloats, panel.crosses + v * kLanes) + splat(row.crosses[v % kPairTurns]);
+  return (totals - crosses) * hn::Load(kFloats, panel.units + v * kLanes) * splat(row.unit);
 }
 
 }  // namespace lanefold::HWY_NAMESPACE

@@ -20,6 +20,12 @@ struct Block {
   int rows;
   int first_output;
   int outputs;
+  int later_rows = 0;  // that are finished next
+
+  Block part(int first_row, int most_rows) const {
+    const int count = std::min(most_rows, rows - first_row);
+    return {expert, first_place + first_row, count, first_output, outputs, rows - first_row - count};
+  }
 };
 
 /// The input of `pair`, after the product's norm if it has one. That goes to `normed`.
@@ -86,14 +92,14 @@ HWY_INLINE void apply_gating(const Gating gating, bool has_up, const Block block
 template <DType kType>
 HWY_INLINE void for_each_row(const void* matrix, size_t width, const PairOrder& order, const Block block,
                              const BlockTotals totals, const auto& visit) {
-  constexpr int kRowsAhead = 8;
+  constexpr int kRowsAhead = 16;
   const auto row_at = [&](int r) HWY_ATTR {
     const size_t first = order.pair_at(block.first_place + r) * width + block.first_output;
     return static_cast<const std::byte*>(matrix) + first * size_of(kType);
   };
   for (int r = 0; r < block.rows; ++r) {
     // The rows are too far apart for the hardware to guess the next.
-    for (size_t i = 0; i < block.outputs * size_of(kType) && r + kRowsAhead < block.rows; i += kCacheLine)
+    for (size_t i = 0; i < block.outputs * size_of(kType) && r + kRowsAhead < block.rows + block.later_rows; i += kCacheLine)
       prefetch_to_write(row_at(r + kRowsAhead) + i);
     const Numbers row(row_at(r), kType);
     for_each_piece(block.outputs,

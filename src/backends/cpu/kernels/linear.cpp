@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/epilogue-inl.h"
-#include "backends/cpu/kernels/zen3_tiles-inl.h"
+#include "backends/cpu/kernels/zen3_blocks-inl.h"
 #include "backends/cpu/kernels/zen4_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,13 +25,13 @@ struct Method {
   const TileKernels* kernels = nullptr;
   DType input_type = DType::f32;
   const TileKernels* widened_kernels = nullptr;  // for a Zen 4's paired products of many rows
-  void (*interleaved_kernel)(TileWork, int rows, float* widened) = nullptr;  // a Zen 3's, instead of the others
+  void (*interleaved_kernel)(const zen3::BlockWork&) = nullptr;  // a Zen 3's, instead of the others
 };
 
 Method method_for(const PanelShape& shape, const CpuCall& call) {
   const bool all_bf16 = shape.type == DType::bf16 && call.program->operand_type() == DType::bf16;
   if constexpr (kMayBeZen3) {
-    if (shape.is_paired(call.instructions)) return {.interleaved_kernel = zen3::multiply_panel<>};
+    if (shape.is_paired(call.instructions)) return {.interleaved_kernel = zen3::BlockMultiplier<>::multiply};
   }
   if constexpr (kMayBeZen4) {
     if (shape.is_paired(call.instructions))
@@ -108,25 +108,59 @@ class PanelMultiplier {
     }
   }
 
+  /// Null for a weight that is not given.
+  const std::byte* panels_of(WeightId weight, const Block& block) const {
+    return given(weight) ? matrix_of(call_, weight, block.expert) + shape_.start_of_panel(block.first_output) : nullptr;
+  }
+
   void compute(const Block& block) const {
-    multiply(op_.projection.weight, block, scratch_.totals);
-    if (given(op_.up.weight)) multiply(op_.up.weight, block, scratch_.up_totals);
+    const std::byte* const panels = panels_of(op_.projection.weight, block);
+    const std::byte* const up_panels = panels_of(op_.up.weight, block);
+    if (is_interleaved()) return compute_interleaved(block, panels, up_panels);
+    multiply(panels, block, scratch_.totals);
+    if (up_panels != nullptr) multiply(up_panels, block, scratch_.up_totals);
     finish(op_, call_, scratch_.order, block, {scratch_.totals, scratch_.up_totals, kBlockOutputs});
   }
 
-  void multiply(WeightId weight, const Block& block, float* totals) const {
-    const std::byte* panels = matrix_of(call_, weight, block.expert) + shape_.start_of_panel(block.first_output);
-    for (int input = 0; input < shape_.inputs; input += kSegment) {
-      if (is_interleaved()) {
-        multiply_interleaved(panels, block, input, totals);
-      } else {
-        multiply_segment(panels, block, input, totals);
-      }
+  void multiply(const std::byte* panels, const Block& block, float* totals) const {
+    for (int input = 0; input < shape_.inputs; input += kSegment) multiply_segment(panels, block, input, totals);
+    if (!is_paired()) return;
+    unpair_block(panels, block, totals, [&](size_t r, size_t output) { return totals + r * kBlockOutputs + output; });
+  }
+
+  void compute_interleaved(const Block& block, const std::byte* panels, const std::byte* up_panels) const {
+    const auto multiply = [&](const std::byte* own, const std::byte* next, zen3::StripTotals totals) HWY_ATTR {
+      method_.interleaved_kernel({shape_, own, divide_up(block.outputs, kPanelOutputs), next,
+                                  segment_of(0, block.first_place), size_t{kSegment} * scratch_.order.size(), totals,
+                                  scratch_.widened});
+    };
+    const zen3::StripTotals totals{scratch_.totals, static_cast<size_t>(block.rows)};
+    const zen3::StripTotals up_totals{scratch_.up_totals, totals.rows};
+    const std::byte* const next_panels = panels + shape_.start_of_panel(block.outputs);
+    multiply(panels, up_panels != nullptr ? up_panels : next_panels, totals);
+    if (up_panels != nullptr) multiply(up_panels, next_panels, up_totals);
+
+    constexpr int kRowsInL1 = 16;
+    alignas(kCacheLine) float products[2][kRowsInL1 * kBlockOutputs];
+    for (int r = 0; r < block.rows; r += kRowsInL1) {
+      const Block part = block.part(r, kRowsInL1);
+      unpair_block(panels, part, products[0], [from = totals.from(r, 0)](size_t i, size_t o) HWY_ATTR { return from.at(i, o); });
+      if (up_panels != nullptr) unpair_block(up_panels, part, products[1], [from = up_totals.from(r, 0)](size_t i, size_t o) HWY_ATTR { return from.at(i, o); });
+      finish(op_, call_, scratch_.order, part, {products[0], products[1], kBlockOutputs});
     }
-    for (int r = 0; is_paired() && r < block.rows; ++r) {
-      for (int output = 0; output < block.outputs; output += kPanelOutputs) {
-        unpair(scratch_.balances[block.first_place + r], shape_.balance_of(panels, output),
-               totals + r * kBlockOutputs + output);
+  }
+
+  /// Gives `products` as [row][kBlockOutputs].
+  HWY_FLATTEN void unpair_block(const std::byte* panels, const Block block, float* products, const auto total_at) const {
+    const RowBalance* const rows = scratch_.balances + block.first_place;
+    for (int first = 0; first < block.outputs; first += kPanelOutputs) {
+      const PanelBalance& panel = shape_.balance_of(panels, first);
+      for (int r = 0; r < block.rows; ++r) {
+        const RowBalance row = rows[r];
+        unrolled<kPanelOutputs / kLanes>([&](int v) HWY_ATTR {
+          const Floats product = unpair(row, panel, v, hn::Load(kFloats, total_at(r, first + v * kLanes)));
+          hn::Store(product, kFloats, products + r * kBlockOutputs + first + v * kLanes);
+        });
       }
     }
   }
@@ -151,19 +185,6 @@ class PanelMultiplier {
         (*(widens ? method_.widened_kernels : method_.kernels))[rows - 1](work);
       }
       r += rows;
-    }
-  }
-
-  /// A panel at a time, for all rows.
-  void multiply_interleaved(const std::byte* panels, const Block& block, int input, float* totals) const {
-    for (int output = 0; output < block.outputs; output += kPanelOutputs) {
-      TileWork work = work_at(panels, block, input, 0, output, totals);
-      const int next_output = output + kPanelOutputs;
-      const int next_input = input + work.inputs;
-      work.wanted_next = panels + (next_output < block.outputs  ? shape_.offset(next_output, input)
-                                   : next_input < shape_.inputs ? shape_.offset(0, next_input)
-                                                                : shape_.start_of_panel(next_output));
-      method_.interleaved_kernel(work, block.rows, scratch_.widened);
     }
   }
 

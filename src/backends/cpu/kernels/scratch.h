@@ -39,7 +39,7 @@ struct LinearScratch {
     if ((*site.program)[product.projection.weight].type() != DType::f16) return;
     balanced = cursor.own<float>(width);
     balances = inputs_are_shared ? cursor.shared<RowBalance>(pairs) : cursor.own<RowBalance>(pairs);
-    if (pairs > kFewRows) widened = cursor.own<float>(kSegment * kBlockOutputs);
+    if (pairs > kFewRows) widened = cursor.own<float>((kSegment + 1) * kBlockOutputs);
   }
 
   PairOrder order;
