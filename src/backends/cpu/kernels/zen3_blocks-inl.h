@@ -20,17 +20,15 @@ namespace lanefold::HWY_NAMESPACE::zen3 {
 /// With fewer, each tile widens for itself.
 constexpr int kLeastSweptRows = 2 * kRows + 1;
 static_assert(kLeastSweptRows > kFewRows);
-/// Their inputs take a quarter of a 512 KiB L2, as a block's steps do.
-constexpr int kSweepTiles = 26;
-/// Only so many of the last tiles fetch the next weights, which the rows would push out of L2 if they came sooner.
-constexpr int kFetchingTiles = 2 * kSweepTiles;
+/// Their inputs take a third of a 512 KiB L2, and a block's steps a quarter.
+constexpr int kSweepTiles = 34;
 
 /// Step::add for a whole tile. It is in assembly because it needs every register, which GCC does not manage. The last
 /// row loads the next step's weights, so one step beyond the segment is read.
 ///
 /// The core can only just dispatch this loop as fast as it multiplies. One more instruction, or another order, can cost
 /// a tenth, and so the pointers too have fixed registers.
-template <class Sums>
+template <bool kPrefetches, class Sums>
 HWY_INLINE void add_steps(const float* x, const Step* steps, size_t inputs, Sums& tile) {
   const float* const end = x + inputs * kRows;
   asm(R"(
@@ -54,6 +52,7 @@ HWY_INLINE void add_steps(const float* x, const Step* steps, size_t inputs, Sums
     load_weights 0, 2, 3
     .p2align 6
   1:
+    .if %c[prefetches];  prefetcht1 5120(%[x]);  .endif
     add_row 0, 0, %1, %0
     add_row 0, 1, %3, %2
     add_row 0, 2, %5, %4
@@ -73,7 +72,7 @@ HWY_INLINE void add_steps(const float* x, const Step* steps, size_t inputs, Sums
       : "+x"(tile.at(0, 0).raw), "+x"(tile.at(0, 1).raw), "+x"(tile.at(1, 0).raw), "+x"(tile.at(1, 1).raw),
         "+x"(tile.at(2, 0).raw), "+x"(tile.at(2, 1).raw), "+x"(tile.at(3, 0).raw), "+x"(tile.at(3, 1).raw),
         "+x"(tile.at(4, 0).raw), "+x"(tile.at(4, 1).raw), [x] "+&D"(x), [steps] "+&S"(steps)
-      : [end] "r"(end)
+      : [end] "r"(end), [prefetches] "i"(kPrefetches)
       : "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory");
 }
 
@@ -113,8 +112,8 @@ class BlockMultiplier {
     const int tiles = (rows_ - 1) / kRows;
     multiply_panels<true>(tiles * kRows);
     for (int first = 0; first < tiles; first += kSweepTiles) {
-      for (int strip = 0; strip < work_.panel_count * kPanelStrips; ++strip)
-        sweep(strip, first, std::min(first + kSweepTiles, tiles), tiles);
+      sweep<true>(0, first, tiles);
+      for (int strip = 1; strip < work_.panel_count * kPanelStrips; ++strip) sweep<false>(strip, first, tiles);
     }
   }
 
@@ -142,9 +141,13 @@ class BlockMultiplier {
                                                   : work_.next_panels + work_.shape.offset(output, within);
   }
 
-  HWY_FLATTEN void sweep(int strip, int first, int end, int tiles) const {
+  /// A sweep's first strip finds the inputs in L3 or memory. The last tiles fetch the next weights, which the rows would
+  /// push out of L2 if they came sooner.
+  template <bool kFetchesInputs>
+  HWY_NOINLINE HWY_FLATTEN void sweep(int strip, int first, int tiles) const {
+    const int end = std::min(first + kSweepTiles, tiles);
     constexpr int kLines = kSegment / kPanelStrips;
-    const int share = divide_up(kLines, std::min(tiles, kFetchingTiles));
+    const int share = divide_up(kLines, std::min(tiles, kSweepTiles));
     const std::byte* const wanted = next_weights(strip);
     const Step* const steps = steps_of(strip);
     const float* x = x_ + first * kRows * kSegment;
@@ -153,8 +156,9 @@ class BlockMultiplier {
     const bool starts = input_ == 0;
     for (int line = kLines - (tiles - first) * share; first < end; ++first, line += share) {
       for (ptrdiff_t i = std::max(line, 0); i < line + share; ++i) prefetch_address(reinterpret_cast<uintptr_t>(wanted) + i * kCacheLine);
+      unrolled<kRows>([&](int r) HWY_ATTR { hwy::Prefetch(totals.at(r, 0)); });
       Tile<kTileRows, 2> tile;
-      add_steps(x, steps, inputs, tile);
+      add_steps<kFetchesInputs>(x, steps, inputs, tile);
       totals.add(tile, starts);
       x += kRows * kSegment;
       totals = totals.from(kRows, 0);
