@@ -36,6 +36,12 @@ StateId state_of(const Op& op) {
   return std::visit(own_state, op);
 }
 
+double spared_share(const Program& program, const Stage& stage, const Batch& batch) {
+  if (stage.spared_columns == 0) return 0;
+  const double width = program[*operands_of(stage.op).writes.begin()].width;
+  return stage.spared_columns / width * (1 - static_cast<double>(batch.outputs.size()) / static_cast<double>(batch.rows.size()));
+}
+
 std::string shape_of(const Program& program, const Op& op) {
   std::vector<std::string> shapes;
   for (const WeightId id : operands_of(op).matrices)
@@ -123,7 +129,8 @@ Result<std::vector<Choice>> Profile::run(Plan& plan, const Batch& batch) {
   for (const auto& [stage, rows, seconds] : timings) {
     const std::pair key{std::string(stage->port->name), shape_of(plan.binding().program, stage->op)};
     Line& line = lines_.try_emplace(key, Line{key.first, key.second}).first->second;
-    const Work work = work_of(plan.binding(), stage->op, rows, batch);
+    Work work = work_of(plan.binding(), stage->op, rows, batch);
+    work.operations *= 1 - spared_share(plan.binding().program, *stage, batch);
     line.calls += 1;
     line.seconds += seconds;
     line.work = {line.work.bytes + work.bytes, line.work.operations + work.operations};

@@ -32,6 +32,7 @@ struct Limits {
 struct Stage {
   Op op;
   const Port* port = nullptr;
+  int spared_columns = 0;  // so many of its result's first columns need be written only in the rows of the outputs
 };
 
 /// One section of one step, ready to launch. The stages and every address are the same whenever the bucket is.
@@ -74,6 +75,7 @@ struct BackendTable {
   std::span<const Port> ports;                 // the first that accepts an op is bound
   std::span<const std::string_view> features;  // what LANEFOLD_DISABLE may name besides ops and ports
   std::string_view built_for;                  // the architectures that a GPU library was compiled for
+  bool spares_rows = false;                    // its ports heed Stage::spared_columns
   /// Creates no GPU context. Its error says why there is no device.
   Result<std::vector<Device>> (*probe)() = nullptr;
   size_t (*workspace_bytes)(const Limits& limits) = nullptr;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "plan/capability.h"
+#include "plan/spared_rows.h"
 
 namespace lanefold {
 namespace {
@@ -35,6 +36,7 @@ Status bind_schedule(Binding& binding, Section section, Bucket bucket) {
     if (!stages) return with_format(stages.error(), op, binding.program);
     std::ranges::move(*stages, std::back_inserter(schedule.stages));
   }
+  if (section == Section::trunk && binding.target.table->spares_rows) spare_rows(binding.program, schedule.stages);
   schedule.arena = lay_out_arena(binding.program, schedule.stages, bucket.rows);
   binding.schedules.push_back(std::move(schedule));
   return {};

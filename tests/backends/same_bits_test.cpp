@@ -168,6 +168,20 @@ TEST_P(SameBits, AloneAndInABatch) {
   }
 }
 
+// What only the other rows would read may be left as poison.
+TEST_P(SameBits, WhicheverRowsAreOutputs) {
+  const TransformerShape wide{.hidden = 256, .head_size = 40, .query_heads = 7, .mlp = 256, .vocabulary = 35};
+  const TransformerShape quantized{.hidden = 256, .query_heads = 4, .mlp = 256, .vocabulary = 35, .scheme = kQ4K};
+  for (const TransformerShape& shape : {wide, quantized}) {
+    const Transformer model(DType::f16, shape);
+    const std::vector<int> lengths{simulated() ? 30 : 140, 9};
+    const Outcome all = serve(target(), model, {lengths, {lengths.front()}});
+    for (const int stride : {2, 29}) {
+      EXPECT_TRUE(same_bits(serve(target(), model, {lengths, {70, 3}, true, stride}), all)) << "one row in " << stride;
+    }
+  }
+}
+
 TEST_P(SameBits, InAQuantizedModel) {
   const Transformer nested(DType::f16, {.hidden = 256, .query_heads = 4, .mlp = 256, .vocabulary = 35, .scheme = kQ4K});
   const Transformer ternary(DType::bf16, {.vocabulary = 35, .scheme = kTernary, .bitlinear = true});

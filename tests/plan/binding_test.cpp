@@ -6,6 +6,7 @@
 #include "backends/inputs.h"
 #include "backends/transformer.h"
 #include "plan/fake_backend.h"
+#include "plan/spared_rows.h"
 #include "support/results.h"
 
 namespace lanefold {
@@ -60,6 +61,39 @@ TEST(Binding, ARefusalNamesTheKernelTheBackEndAndTheCause) {
   EXPECT_TRUE(refused(bind(""), ErrorKind::no_port, "it has none for this op"));
   device.ports.push_back(narrow_port(Linear::kName));
   EXPECT_TRUE(refused(bind(""), ErrorKind::no_port, "narrow serves only up to 4 rows"));
+}
+
+/// Of the linears and attention, in order.
+std::vector<int> spared_columns(const Program& program) {
+  FakeDevice device;
+  Binding binding = must(bind_program(program, device.target(FusedRopeAttention::kName), kBindingLimits));
+  std::vector<Stage>& stages = binding.schedules.front().stages;
+  spare_rows(binding.program, stages);
+  std::vector<int> columns;
+  for (const Stage& stage : stages) {
+    if (stage.port->op == FusedLinear::kName || stage.port->op == PagedAttention::kName)
+      columns.push_back(stage.spared_columns);
+  }
+  return columns;
+}
+
+TEST(Binding, SparesTheLastLayerAllButItsKeysAndValues) {
+  const int queries = kBindingShape.query_heads * kBindingShape.head_size;
+  const int hidden = kBindingShape.hidden;
+  EXPECT_EQ(spared_columns(Transformer(DType::f16, kBindingShape).program),
+            (std::vector{0, 0, 0, 0, 0, queries, queries, hidden, kBindingShape.mlp, hidden}));
+}
+
+TEST(Binding, SparesNothingThatAPinnedValueDependsOn) {
+  Random random(1);
+  Program program(DType::f16);
+  const auto linear = [&](ValueId in) {
+    return record(program, FusedLinear{in, add_norm(program, random, 8), {add_matrix(program, random, 8, 8)}});
+  };
+  const ValueId x = linear(program.input(8));
+  program.pin(linear(x));
+  record(program, SelectRows{linear(x)});
+  EXPECT_EQ(spared_columns(program), (std::vector{0, 0, 8}));
 }
 
 TEST(Binding, RefusesTwoLayoutsOfOneWeight) {

@@ -11,6 +11,8 @@ struct CpuCall : Call {
   Team& team;
   int thread;
   InstructionSet instructions;
+  std::span<const Output> outputs;
+  int spared_columns = 0;  // as in Stage
 
   /// Calls `work(task)` for this thread's share of the tasks. A launcher may do this once between two barriers.
   template <class Work>

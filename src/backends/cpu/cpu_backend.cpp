@@ -54,8 +54,9 @@ class CpuBackend final : public Backend {
     team_->run([&](int thread) noexcept {
       Stopwatch watch;
       for (const Pass* pass : {&step.trunk, &step.head}) {
-        const CpuCall call{pass->call, *team_, thread, instructions_};
+        CpuCall call{pass->call, *team_, thread, instructions_, step.batch.outputs};
         for (const Stage& stage : pass->stages) {
+          call.spared_columns = stage.spared_columns;
           stage.port->launch(stage.op, call);
           team_->barrier();
           if (thread == 0 && step.stage_seconds != nullptr)
@@ -120,6 +121,7 @@ const BackendTable& cpu_backend() {
   static const BackendTable table{.kind = BackendKind::cpu,
                                   .ports = cpu_ports(),
                                   .features = kCpuFeatures,
+                                  .spares_rows = true,
                                   .probe = probe,
                                   .workspace_bytes = [](const Limits&) { return size_t{0}; },
                                   .open = open};

@@ -1,5 +1,7 @@
 #include "backends/cpu/product.h"
 
+#include "backends/cpu/panels.h"
+
 namespace lanefold {
 
 Product::Product(const FusedLinear& op, const Site& site)
@@ -23,24 +25,37 @@ Product::Product(const ExpertLinear& op, const Site& site)
 
 PairOrder::PairOrder(const Product& product, const Site& site, ScratchCursor& cursor)
     : experts_((*site.program)[product.projection.weight].experts()),
-      by_expert_(cursor.own<PairGroup>(experts_)),
-      busy_(cursor.own<int>(experts_)),
-      pairs_(cursor.own<int>(given(product.choices) ? site.bucket.rows * product.chosen : 0)),
-      places_(cursor.own<int>(given(product.choices) ? site.bucket.rows * product.chosen : 0)) {}
+      groups_(cursor.own<PairGroup>(std::max(experts_, 2))),
+      busy_(cursor.own<int>(std::max(experts_, 2))),
+      pairs_(cursor.own<int>(site.bucket.rows * product.chosen)),
+      places_(cursor.own<int>(site.bucket.rows * product.chosen)),
+      is_spared_(cursor.own<int>(site.bucket.rows)) {}
 
-void PairOrder::sort(const Product& product, const Call& call) {
-  choices_ = call.address<int>(product.choices);
+void PairOrder::sort(const Product& product, const CpuCall& call) {
   size_ = call.rows * product.chosen;
-  std::fill_n(by_expert_, experts_, PairGroup{});
-  if (choices_ == nullptr) {
-    by_expert_->count = size_;
-  } else {
-    for (int pair = 0; pair < size_; ++pair) places_[pair] = by_expert_[choices_[pair]].count++;
+  if (call.spared_columns == 0 || std::ssize(call.outputs) == call.rows) {
+    sort_by(call.address<int>(product.choices), experts_);
+    return;
   }
-  for (int expert = 0, first = 0; expert < experts_; first += by_expert_[expert++].count) {
-    by_expert_[expert].expert = expert;
-    by_expert_[expert].first = first;
-    if (by_expert_[expert].count > 0) busy_[busy_count_++] = expert;
+  std::fill_n(is_spared_, call.rows, 1);
+  for (const Output& output : call.outputs) is_spared_[output.row] = 0;
+  sort_by(is_spared_, 2);
+  groups_[1].expert = 0;
+  groups_[1].first_panel = call.spared_columns / kPanelOutputs;
+}
+
+void PairOrder::sort_by(const int* choices, int groups) {
+  choices_ = choices;
+  std::fill_n(groups_, groups, PairGroup{});
+  if (choices_ == nullptr) {
+    groups_->count = size_;
+  } else {
+    for (int pair = 0; pair < size_; ++pair) places_[pair] = groups_[choices_[pair]].count++;
+  }
+  for (int group = 0, first = 0; group < groups; first += groups_[group++].count) {
+    groups_[group].expert = group;
+    groups_[group].first = first;
+    if (groups_[group].count > 0) busy_[busy_count_++] = group;
   }
   for (int pair = 0; choices_ != nullptr && pair < size_; ++pair) {
     places_[pair] += group_of(pair).first;

@@ -65,35 +65,41 @@ struct PairGroup {
   int expert;
   int first;
   int count;
+  int first_panel = 0;  // those before it are spared
 };
 
-/// The pairs, sorted by expert. Each thread sorts them for itself, which costs less than a barrier.
+/// The pairs, sorted by expert, or else by whether their rows are spared. Each thread sorts them for itself, which costs
+/// less than a barrier.
 class PairOrder {
  public:
   PairOrder(const Product& product, const Site& site, ScratchCursor& cursor);
-  void sort(const Product& product, const Call& call);
+  void sort(const Product& product, const CpuCall& call);
 
   int size() const { return size_; }
   int pair_at(int place) const { return choices_ != nullptr ? pairs_[place] : place; }
   int place_of(int pair) const { return choices_ != nullptr ? places_[pair] : pair; }
-  const PairGroup& group_of(int pair) const { return by_expert_[choices_ != nullptr ? choices_[pair] : 0]; }
+  const PairGroup& group_of(int pair) const { return groups_[choices_ != nullptr ? choices_[pair] : 0]; }
 
   /// Shares out the `panels` of every group, and calls `work(group, begin, end)` on this thread's.
   template <class Work>
   void share(const CpuCall& call, int panels, const Work& work) const {
     call.team.share(call.thread, busy_count_ * panels, [&](int begin, int end) {
       for (int group = begin / panels; group * panels < end; ++group) {
-        work(by_expert_[busy_[group]], std::max(begin - group * panels, 0), std::min(end - group * panels, panels));
+        const PairGroup& pairs = groups_[busy_[group]];
+        work(pairs, std::max(begin - group * panels, pairs.first_panel), std::min(end - group * panels, panels));
       }
     });
   }
 
  private:
+  void sort_by(const int* choices, int groups);
+
   int experts_;
-  PairGroup* by_expert_;
-  int* busy_;  // the experts that have pairs
+  PairGroup* groups_;
+  int* busy_;  // the groups that have pairs
   int* pairs_;
   int* places_;
+  int* is_spared_;  // by row
   const int* choices_ = nullptr;
   int busy_count_ = 0;
   int size_ = 0;

@@ -255,6 +255,8 @@ void launch(const PagedAttention& op, const CpuCall& call) {
   call.for_each(blocks * (*call.program)[op.scoring.cache].heads, [&](int task) HWY_ATTR {
     const int first = task % blocks * scratch.block_rows;
     const int end = std::min(first + scratch.block_rows, call.rows);
+    const auto is_here = [&](const Output& output) { return output.row >= first && output.row < end; };
+    if (call.spared_columns == call.width(op.out) && std::ranges::none_of(call.outputs, is_here)) return;
     for (int r = first; r < end;) {
       const RowRange rows = same_sequence(call.batch, r, end);
       attend_and_fold(op, call, scratch, {call, scratch, op.queries, op.scoring, rows, task / blocks});
