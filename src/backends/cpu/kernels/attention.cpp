@@ -38,9 +38,12 @@ struct SpanWork {
   int stride;      // of queries and states
   int span_start;  // the position of a query's first score
   Positions seen;  // by any of the queries, so every one of them has been written
+  const Positions* seen_by;  // each
   const float* queries;
   float* scores;
+  float* shares;  // of a query's weights that make them sum to 1
   float* states;
+  float* log_sums;
 };
 
 /// Scores whole vectors of keys. Those outside `seen` may be stale, but each stays in its own lane.
@@ -79,57 +82,82 @@ HWY_NOINLINE HWY_FLATTEN void weigh_values(const SpanWork& work) {
         value += work.head_size;
       }
     }
+    tile.for_each([&](int q, int /*v*/, Floats& sum) HWY_ATTR { sum *= splat(work.shares[q]); });
     tile.store(work.states + first, work.stride);
   }
 }
 
-struct SpanKernels {
-  void (*score)(const SpanWork&);
-  void (*weigh)(const SpanWork&);
-};
+HWY_NOINLINE Floats capped(Floats scores, float cap) { return soft_cap(scores, cap); }
+
+/// Of the scores of the keys from `first`.
+HWY_INLINE Floats visible(Positions seen, int first, Floats scores) {
+  const auto mask = hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - first, 0)), hn::FirstN(kFloats, std::max(seen.end - first, 0)));
+  return hn::IfThenElse(mask, scores, splat(kNoScore));
+}
+
+/// Turns the dot products into weights, exactly zero where a query sees no key. The queries go side by side, so that
+/// none waits for its own sums.
+template <int kQueries>
+HWY_NOINLINE HWY_FLATTEN void softmax(const Scoring& scoring, const SpanWork& work) {
+  const int begin = work.seen.begin / kLanes * kLanes;
+  const int end = work.seen.end;
+  const Positions seen_by_all{work.seen_by[kQueries - 1].begin, work.seen_by[0].end};
+  const Floats scale = splat(scoring.scale);
+  const float cap = scoring.soft_cap;
+  float* const scores = work.scores;
+  const auto at = [scores, start = work.span_start](int q, ptrdiff_t position) { return scores + q * kSpanTokens + (position - start); };
+
+  Floats tops[kQueries];
+  unrolled<kQueries>([&](int q) HWY_ATTR { tops[q] = splat(kNoScore); });
+  for (int first = begin; first < end; first += kLanes) {
+    const bool is_plain = cap <= 0 && first >= seen_by_all.begin && first + kLanes <= seen_by_all.end;
+    const auto take = [&](const auto& adjust) HWY_ATTR {
+      unrolled<kQueries>([&](int q) HWY_ATTR {
+        const Floats score = adjust(q, hn::Load(kFloats, at(q, first)) * scale);
+        tops[q] = hn::Max(tops[q], score);
+        hn::Store(score, kFloats, at(q, first));
+      });
+    };
+    if (is_plain) {
+      take([](int /*q*/, Floats score) HWY_ATTR { return score; });
+    } else {
+      take([&](int q, Floats score) HWY_ATTR { return visible(work.seen_by[q], first, cap > 0 ? capped(score, cap) : score); });
+    }
+  }
+
+  float top[kQueries];
+  Floats totals[kQueries];
+  unrolled<kQueries>([&](int q) HWY_ATTR {
+    top[q] = hn::ReduceMax(kFloats, tops[q]);
+    totals[q] = splat(0);
+  });
+  for (int first = begin; first < end; first += kLanes) {
+    unrolled<kQueries>([&](int q) HWY_ATTR {
+      const Floats weights = exponential(hn::Load(kFloats, at(q, first)) - splat(top[q]));
+      totals[q] += weights;
+      hn::Store(weights, kFloats, at(q, first));
+    });
+  }
+  float total[kQueries];
+  unrolled<kQueries>([&](int q) HWY_ATTR { total[q] = hn::ReduceSum(kFloats, totals[q]); });
+  for (int q = 0; q < kQueries; ++q) {
+    work.shares[q] = 1 / total[q];
+    work.log_sums[q] = work.seen_by[q].empty() ? kNoScore : top[q] + std::log(total[q]);
+  }
+}
+
+template <class Stored, int kQueries>
+void attend_span(const Scoring& scoring, const SpanWork& work) {
+  score_keys<Stored, kQueries>(work);
+  softmax<kQueries>(scoring, work);
+  weigh_values<Stored, kQueries>(work);
+}
 
 /// By the number of queries, less one.
 template <class Stored>
 constexpr auto kSpanKernels = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-  return std::array{SpanKernels{score_keys<Stored, kIndex + 1>, weigh_values<Stored, kIndex + 1>}...};
+  return std::array{attend_span<Stored, kIndex + 1>...};
 }(std::make_integer_sequence<int, kTileQueries>());
-
-/// Turns a span's dot products into probabilities, exactly zero outside `seen`, which counts from the span's start.
-/// Gives the log of the sum of exp(score).
-float softmax(const Scoring& scoring, Positions seen, float* scores) {
-  const int begin = seen.empty() ? 0 : seen.begin / kLanes * kLanes;
-  const int end = seen.empty() ? 0 : round_up(seen.end, kLanes);
-  std::fill(scores, scores + begin, 0);
-  std::fill(scores + end, scores + kSpanTokens, 0);
-  if (seen.empty()) return kNoScore;
-
-  const Floats scale = splat(scoring.scale);
-  const float cap = scoring.soft_cap;
-  const int end_of_whole = seen.end - kLanes;
-  Floats tops = splat(kNoScore);
-  for (int i = begin; i < end; i += kLanes) {
-    Floats score = hn::Load(kFloats, scores + i) * scale;
-    if (cap > 0) score = soft_cap(score, cap);
-    if (i < seen.begin || i > end_of_whole) {
-      const auto visible =
-          hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - i, 0)), hn::FirstN(kFloats, seen.end - i));
-      score = hn::IfThenElse(visible, score, splat(kNoScore));
-    }
-    tops = hn::Max(tops, score);
-    hn::Store(score, kFloats, scores + i);
-  }
-  const float top = hn::ReduceMax(kFloats, tops);
-  Floats totals = splat(0);
-  for (int i = begin; i < end; i += kLanes) {
-    const Floats weights = exponential(hn::Load(kFloats, scores + i) - splat(top));
-    totals += weights;
-    hn::Store(weights, kFloats, scores + i);
-  }
-  const float total = hn::ReduceSum(kFloats, totals);
-  const Floats share = splat(1 / total);
-  for (int i = begin; i < end; i += kLanes) hn::Store(hn::Load(kFloats, scores + i) * share, kFloats, scores + i);
-  return top + std::log(total);
-}
 
 /// The state before any span: nothing, or the sink. Gives its log-sum.
 float start_fold(const float* sinks, int head, int size, float* state) {
@@ -185,33 +213,31 @@ class QueryBlock {
 
  private:
   void attend_tile(int start, int first, int count) const {
-    const auto within_span = [&](int first_query, int last_query) HWY_ATTR {
-      return Positions{std::max(seen_by(first_query).begin, start),
-                       std::min(seen_by(last_query).end, start + kSpanTokens)};
-    };
+    Positions seen[kTileQueries];
+    for (int q = 0; q < count; ++q) {
+      const Positions all = seen_by(first + q);
+      seen[q] = {std::max(all.begin, start), std::min(all.end, start + kSpanTokens)};
+    }
+    float shares[kTileQueries];
     const Row row = call_.batch.rows[rows_.first].in((*call_.program)[scoring_.cache].windowed());
     const SpanWork work{.pages = {call_, scoring_.cache, kv_head_},
                         .page_table = call_.batch.pages + row.first_page,
                         .head_size = head_size_,
                         .stride = scratch_.stride,
                         .span_start = start,
-                        .seen = within_span(first, first + count - 1),
+                        .seen = {seen[0].begin, seen[count - 1].end},
+.seen_by = seen,
                         .queries = scratch_.queries + first * scratch_.stride,
                         .scores = scratch_.scores,
-                        .states = scratch_.span_states + first * scratch_.stride};
+.shares = shares,
+.states = scratch_.span_states + first * scratch_.stride,
+.log_sums = scratch_.span_log_sums + first};
     if (work.seen.empty()) {
-      std::fill_n(scratch_.span_log_sums + first, count, kNoScore);
+      std::fill_n(work.log_sums, count, kNoScore);
       return;
     }
     const bool is_f16 = call_.program->operand_type() == DType::f16;
-    const SpanKernels kernels = (is_f16 ? kSpanKernels<hwy::float16_t> : kSpanKernels<hwy::bfloat16_t>)[count - 1];
-    kernels.score(work);
-    for (int q = first; q < first + count; ++q) {
-      const Positions seen = within_span(q, q);
-      scratch_.span_log_sums[q] =
-          softmax(scoring_, {seen.begin - start, seen.end - start}, work.scores + (q - first) * kSpanTokens);
-    }
-    kernels.weigh(work);
+    (is_f16 ? kSpanKernels<hwy::float16_t> : kSpanKernels<hwy::bfloat16_t>)[count - 1](scoring_, work);
   }
 
   const CpuCall& call_;
