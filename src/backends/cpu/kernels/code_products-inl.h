@@ -75,7 +75,7 @@ auto block_kernel_for(const Scheme& scheme) {
 
 /// A template, so that other instruction sets need not compile the pairs.
 template <bool kMayPair = kMayBeZen4>
-auto kernel_for(const Scheme& scheme, bool pairs) {
+auto plain_kernel_for(const Scheme& scheme, bool pairs) {
   if (scheme.group == 16) return block_kernel_for<16>(scheme);
   if constexpr (kMayPair) {
     if (pairs && scheme.levels == Levels::integers && scheme.held_bits() == 4) {
@@ -85,13 +85,21 @@ auto kernel_for(const Scheme& scheme, bool pairs) {
   return block_kernel_for<32>(scheme);
 }
 
+struct CodeKernel {
+  void (*multiply)(const BlockWork&);
+  decltype(&NestedSums::widen_factors) widen_factors;
+};
+
+inline CodeKernel kernel_for(const Scheme& scheme, bool pairs) {
+  if (NestedSums::serves(scheme)) return {multiply_integers<NestedSums>, NestedSums::widen_factors};
+  return {plain_kernel_for(scheme, pairs), widener_for(scheme)};
+}
+
 /// Gives `totals` as [row][kPanelOutputs]. Rows that were quantised as a whole leave no room for pairs.
 inline void multiply_panel(const CodeShape& shape, const std::byte* panel, const std::byte* inputs, int rows,
                            float* totals, bool tunes_for_zen4, bool whole_rows) {
   const Scheme& scheme = shape.scheme;
-  const bool nests = NestedSums::serves(scheme);
-  const auto multiply = nests ? multiply_integers<NestedSums> : kernel_for(scheme, tunes_for_zen4 && !whole_rows);
-  const auto widen = nests ? NestedSums::widen_factors : widener_for(scheme);
+  const auto [multiply, widen] = kernel_for(scheme, tunes_for_zen4 && !whole_rows);
   const int group_shift = std::countr_zero(static_cast<unsigned>(scheme.group > 0 ? scheme.group : kBlockColumns));
   const int lift_shift = std::countr_zero(static_cast<unsigned>(lift_of(scheme.levels, scheme.zero)));
   const size_t block_input_bytes = kBlockRuns * rows * run_bytes_of(form_for(scheme));

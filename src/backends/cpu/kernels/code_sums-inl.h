@@ -19,8 +19,9 @@ namespace lanefold::HWY_NAMESPACE {
 
 /// Sums kSpan inputs as integers: 16, or 32 for all larger groups. With kLowers, the sums start from the lift's part,
 /// and the offsets are left out.
-template <class Format, int kSpan, bool kLowers>
+template <class CodeFormat, int kSpan, bool kLowers>
 struct ShortSums {
+  using Format = CodeFormat;
   static constexpr int kSpanQuads = kSpan / 4;
   /// Products that would fill Partials at once are widened as they come.
   static constexpr bool kWidensAtOnce = Format::kFittingQuads == 1;
@@ -75,6 +76,11 @@ struct ShortSums {
     }
   }
 
+  template <int kTileRows, int kVectors>
+  static HWY_INLINE void add_tile(const BlockWork& work, size_t row, size_t output, const auto& levels_at) {
+    for (size_t run = 0; run < work.runs; ++run) add_run<kTileRows, kVectors>(work, run, row, output, levels_at(run));
+  }
+
   static void multiply_rows(const BlockWork& work, size_t rows) {
     if constexpr (kPrefersTiles) {
       if (work.rows >= kLeastUnpackedRows) {
@@ -90,13 +96,7 @@ struct ShortSums {
     constexpr int kFullRows = kTakesSteps ? kLeastTileRows : kWidensAtOnce ? kRowsAtOnce : kMostTileRows;
     const BlockWork work = given_work;
     HWY_ASSUME(work.rows >= kLeastUnpackedRows);
-    const UnpackedBlock block(work, Format());
-    for_each_tile<kFullRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
-      for (size_t run = 0; run < work.runs; ++run) {
-        work.prefetch_inputs<kTileRows>(run, row, output);
-        add_run<kTileRows, kTileVectors>(work, run, row, output, block.at(run, output));
-      }
-    });
+    add_unpacked_tiles<ShortSums, kFullRows>(work, rows);
   }
 
   /// A run stays in registers, and the rows stream past it.
@@ -131,35 +131,20 @@ struct LongSums {
   static constexpr int kRows = kLeastTileRows;
   static_assert(kStretchRuns * kRunQuads * Format::kTopLevel * Format::kTopPair <= INT16_MAX);
 
-  /// `levels_at(run, row, output)` gives a run's levels.
-  template <int kFullRows>
-  static HWY_INLINE void add_tiles(const BlockWork& work, size_t rows, const auto& levels_at) {
-    for_each_tile<kFullRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
-      for (size_t first = 0; first < work.runs; first += kStretchRuns) {
-        const size_t end = std::min<size_t>(first + kStretchRuns, work.runs);
-        PartialTile<kTileRows, kTileVectors> tile;
-        for (size_t run = first; run < end; ++run)
-          tile.template add<kRunQuads>(levels_at(run, row, output), work.x(run, row), 0);
-        for_each_sum<kTileVectors, kTileRows>(
-            [&](int v, int r) HWY_ATTR { end_stretch(work, end - 1, row + r, output + v * kLanes, tile.sums[r][v]); });
-      }
-    });
+  template <int kTileRows, int kVectors>
+  static HWY_INLINE void add_tile(const BlockWork& work, size_t row, size_t output, const auto& levels_at) {
+    for (size_t first = 0; first < work.runs; first += kStretchRuns) {
+      const size_t end = std::min<size_t>(first + kStretchRuns, work.runs);
+      PartialTile<kTileRows, kVectors> tile;
+      for (size_t run = first; run < end; ++run) tile.template add<kRunQuads>(levels_at(run), work.x(run, row), 0);
+      for_each_sum<kVectors, kTileRows>(
+          [&](int v, int r) HWY_ATTR { end_stretch(work, end - 1, row + r, output + v * kLanes, tile.sums[r][v]); });
+    }
   }
 
   static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
     const BlockWork work = given_work;
-    if (work.rows >= kLeastUnpackedRows) {
-      const UnpackedBlock block(work, Format());
-      add_tiles<kMostTileRows>(work, rows, [&](size_t run, size_t row, size_t output) HWY_ATTR {
-        work.prefetch_inputs<kMostTileRows>(run, row, output);
-        return block.at(run, output);
-      });
-    } else {
-      add_tiles<kRowsAtOnce>(work, rows, [&](size_t run, size_t row, size_t output) HWY_ATTR {
-        if (row == 0 && output == 0) work.prefetch<Format::kBits>(run);
-        return StoredRun<Format>{work.codes, run, output};
-      });
-    }
+    add_tiles<LongSums, kMostTileRows>(work, rows);
   }
 
   /// Odd quads are multiplied where they lie in their bytes, four times too large, which saves most of the shifts.

@@ -71,34 +71,17 @@ struct NestedSums {
     tile.store(work.total(row, output), kPanelOutputs);
   }
 
-  template <int kTileRows, int kVectors>
-  static HWY_INLINE void add_stored_tile(const BlockWork& work, size_t row, size_t output) {
-    add_tile<kTileRows, kVectors>(work, row, output, [&](size_t run) HWY_ATTR {
-      if (row == 0 && output == 0) work.prefetch<Format::kBits>(run);
-      return StoredRun<Format>{work.codes, run, output};
-    });
-  }
-
+  /// A row less than would fit leaves registers for two of the sums of floats.
   static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
+    static_assert(!kPrefersTiles || kLeastUnpackedRows >= (kMostTileRows - 2) * kMostTileRows);
     const BlockWork work = given_work;
-    if (work.rows >= kLeastUnpackedRows) {
-      const UnpackedBlock block(work, Format());
-      for_each_tile<kMostTileRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
-        add_tile<kTileRows, kTileVectors>(work, row, output, [&](size_t run) HWY_ATTR {
-          work.prefetch_inputs<kTileRows>(run, row, output);
-          return block.at(run, output);
-        });
-      });
-    } else {
-      for_each_tile<kRowsAtOnce>(rows, [&]<int kTileRows>(size_t row, size_t output)
-                                           HWY_ATTR { add_stored_tile<kTileRows, kTileVectors>(work, row, output); });
-    }
+    add_tiles<NestedSums, kMostTileRows - 1, kMostTileRows>(work, rows);
   }
 
   static HWY_NOINLINE HWY_FLATTEN void multiply_row(const BlockWork& given_work, size_t row) {
     const BlockWork work = given_work;
     for (size_t output = 0; output < kPanelOutputs; output += kVectorsAtOnce * kLanes)
-      add_stored_tile<1, kVectorsAtOnce>(work, row, output);
+      add_stored_tile<NestedSums, 1, kVectorsAtOnce>(work, row, output);
   }
 };
 
