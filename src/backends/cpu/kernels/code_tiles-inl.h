@@ -159,27 +159,26 @@ class UnpackedBlock {
   Bytes levels_[kBlockRuns][kRunQuads][kPanelOutputs / kLanes];
 };
 
-/// Calls `add<rows>(row, output)` for as many tiles of kUsualRows as leave whole tiles of kOtherRows, and then for those.
-/// A tile's inputs and totals stay in L1 for the whole block.
-template <int kUsualRows, int kOtherRows>
+/// Calls `add<rows>(row, output)` for tiles of kFullRows, and then for the smallest. A tile's inputs and totals stay in
+/// L1 for the whole block.
+template <int kFullRows>
 HWY_INLINE void for_each_tile(size_t rows, const auto& add) {
-  size_t usual = rows - rows % kUsualRows;
-  while ((rows - usual) % kOtherRows != 0) usual -= kUsualRows;
-  for (size_t row = 0; row < usual; row += kUsualRows) {
+  size_t row = 0;
+  for (; row + kFullRows <= rows; row += kFullRows) {
     for (size_t output = 0; output < kPanelOutputs; output += kTileOutputs)
-      add.template operator()<kUsualRows>(row, output);
+      add.template operator()<kFullRows>(row, output);
   }
-  for (size_t row = usual; row < rows; row += kOtherRows) {
+  for (; row < rows; row += kLeastTileRows) {
     for (size_t output = 0; output < kPanelOutputs; output += kTileOutputs)
-      add.template operator()<kOtherRows>(row, output);
+      add.template operator()<kLeastTileRows>(row, output);
   }
 }
 
 /// Calls `Sums::add_tile<rows, vectors>(work, row, output, levels_at)` for each tile of an UnpackedBlock.
-template <class Sums, int kUsualRows, int kOtherRows = kLeastTileRows>
+template <class Sums, int kFullRows>
 HWY_INLINE void add_unpacked_tiles(const BlockWork& work, size_t rows) {
   const UnpackedBlock block(work, typename Sums::Format());
-  for_each_tile<kUsualRows, kOtherRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
+  for_each_tile<kFullRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
     Sums::template add_tile<kTileRows, kTileVectors>(work, row, output, [&](size_t run) HWY_ATTR {
       work.prefetch_inputs<kTileRows>(run, row, output);
       return block.at(run, output);
@@ -197,12 +196,12 @@ HWY_INLINE void add_stored_tile(const BlockWork& work, size_t row, size_t output
 }
 
 /// Unpacks first if there are rows enough.
-template <class Sums, int kUsualRows, int kOtherRows = kLeastTileRows>
+template <class Sums, int kFullRows>
 HWY_INLINE void add_tiles(const BlockWork& work, size_t rows) {
   if (work.rows >= kLeastUnpackedRows) {
-    add_unpacked_tiles<Sums, kUsualRows, kOtherRows>(work, rows);
+    add_unpacked_tiles<Sums, kFullRows>(work, rows);
   } else {
-    for_each_tile<kRowsAtOnce, kLeastTileRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
+    for_each_tile<kRowsAtOnce>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
       add_stored_tile<Sums, kTileRows, kTileVectors>(work, row, output);
     });
   }

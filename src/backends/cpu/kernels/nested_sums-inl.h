@@ -1,7 +1,7 @@
 // Integer sums of 4-bit codes with nested scales, as in Q4_K, for AVX2, which multiplies bytes into 16 bits.
 //
-// Widening those sums is itself a product, so it can apply a run's integer scale for nothing. The block's scale and the
-// offsets follow once, at the block's end.
+// Widening those sums is itself a product, so it can apply a run's integer scale for nothing. The block's scale follows
+// once, at the block's end, and so the offsets are divided by it.
 //
 // Highway includes this once for each instruction set, hence the guard that toggles.
 
@@ -32,12 +32,16 @@ struct NestedSums {
     const std::byte* const offsets = start + block.offsets;
     for (int output = 0; output < kPanelOutputs; output += kLanes) {
       const std::byte* outer = start + output * sizeof(uint16_t);
-      hn::Store(load_as<hwy::float16_t>(outer), kFloats, to[kBlockRuns].scales + output);
-      const Floats of_offsets = load_as<hwy::float16_t>(outer + CodeBlock::kBlockOffsets);
+      // Where the block's scale is zero, the runs' are made so instead.
+      const auto is_zero = load_as<hwy::float16_t>(outer) == splat(0);
+      const Floats of_block = hn::IfThenElse(is_zero, splat(1), load_as<hwy::float16_t>(outer));
+      hn::Store(of_block, kFloats, to[kBlockRuns].scales + output);
+      const Floats of_offsets = load_as<hwy::float16_t>(outer + CodeBlock::kBlockOffsets) / of_block;
       unrolled<kBlockRuns>([&](int run) HWY_ATTR {
         const int i = run * kPanelOutputs + output;
         const Ints scale = hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<int8_t, FloatTag>(), scales + i));
-        hn::Store(hn::BitCast(kFloats, hn::DupEven(hn::BitCast(kShorts, scale))), kFloats, to[run].scales + output);
+        const Floats twice = hn::BitCast(kFloats, hn::DupEven(hn::BitCast(kShorts, scale)));
+        hn::Store(hn::IfThenZeroElse(is_zero, twice), kFloats, to[run].scales + output);
         hn::Store(of_offsets * load_entries<int8_t>(offsets + i), kFloats, to[run].offsets + output);
       });
     }
@@ -52,30 +56,27 @@ struct NestedSums {
       const RunOfRows x = work.x(run, row);
       PartialTile<kTileRows, kVectors> tile;
       tile.template add<kRunQuads>(levels_at(run), x, 0);
+      Ints scaled[kTileRows][kVectors];
       for_each_sum<kVectors, kTileRows>([&](int v, int r) HWY_ATTR {
         const auto scale = hn::BitCast(kShorts, hn::Load(kFloats, work.factors[run].scales + output + v * kLanes));
-        const Ints scaled = hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, tile.sums[r][v]), scale);
-        sums[r][v] = hn::MulAdd(hn::ConvertTo(kFloats, scaled), splat(x[r].scale), sums[r][v]);
+        scaled[r][v] = kept_in_order(hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, tile.sums[r][v]), scale));
+      });
+      for_each_sum<kVectors, kTileRows>([&](int v, int r) HWY_ATTR {
+        const Floats offset = hn::Load(kFloats, work.factors[run].offsets + output + v * kLanes);
+        sums[r][v] = hn::MulAdd(offset, splat(x[r].sums[IntegerRun::kWhole]), sums[r][v]);
+        sums[r][v] = hn::MulAdd(hn::ConvertTo(kFloats, scaled[r][v]), splat(x[r].scale), sums[r][v]);
       });
     }
-    Tile<kTileRows, kVectors> tile;
-    tile.for_each([&](int r, int v, Floats& total) HWY_ATTR {
+    for_each_sum<kTileRows, kVectors>([&](int r, int v) HWY_ATTR {
       const Floats scale = hn::Load(kFloats, work.factors[kBlockRuns].scales + output + v * kLanes);
-      total = hn::MulAdd(sums[r][v], scale, hn::Load(kFloats, work.total(row + r, output + v * kLanes)));
+      float* const total = work.total(row + r, output + v * kLanes);
+      hn::Store(hn::MulAdd(sums[r][v], scale, hn::Load(kFloats, total)), kFloats, total);
     });
-    HWY_UNROLL(8)
-    for (size_t run = 0; run < kBlockRuns; ++run) {
-      tile.add([&](int r) HWY_ATTR { return work.x(run, row)[r].sums[IntegerRun::kWhole]; },
-               [&](int v) HWY_ATTR { return hn::Load(kFloats, work.factors[run].offsets + output + v * kLanes); });
-    }
-    tile.store(work.total(row, output), kPanelOutputs);
   }
 
-  /// A row less than would fit leaves registers for two of the sums of floats.
   static HWY_NOINLINE HWY_FLATTEN void multiply_rows(const BlockWork& given_work, size_t rows) {
-    static_assert(!kPrefersTiles || kLeastUnpackedRows >= (kMostTileRows - 2) * kMostTileRows);
     const BlockWork work = given_work;
-    add_tiles<NestedSums, kMostTileRows - 1, kMostTileRows>(work, rows);
+    add_tiles<NestedSums, kRowsAtOnce>(work, rows);
   }
 
   static HWY_NOINLINE HWY_FLATTEN void multiply_row(const BlockWork& given_work, size_t row) {
