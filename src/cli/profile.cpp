@@ -39,7 +39,8 @@ StateId state_of(const Op& op) {
 double spared_share(const Program& program, const Stage& stage, const Batch& batch) {
   if (stage.spared_columns == 0) return 0;
   const double width = program[*operands_of(stage.op).writes.begin()].width;
-  return stage.spared_columns / width * (1 - static_cast<double>(batch.outputs.size()) / static_cast<double>(batch.rows.size()));
+  return stage.spared_columns / width *
+         (1 - static_cast<double>(batch.outputs.size()) / static_cast<double>(batch.rows.size()));
 }
 
 std::string shape_of(const Program& program, const Op& op) {

@@ -34,7 +34,8 @@ void spare_rows(const Program& program, std::span<Stage> trunk) {
   for (Stage& stage : trunk | std::views::reverse) {
     const Operands operands = operands_of(stage.op);
     if (is_worth_sparing(stage.op)) stage.spared_columns = columns_of(*operands.writes.begin());
-    const bool whole = std::ranges::all_of(operands.writes, [&](ValueId id) { return columns_of(id) == program[id].width; });
+    const bool whole =
+        std::ranges::all_of(operands.writes, [&](ValueId id) { return columns_of(id) == program[id].width; });
     for (const ValueId id : operands.reads) {
       int columns = whole && keeps_rows_apart(stage.op) ? program[id].width : 0;
       if (const auto* append = std::get_if<FusedRopeQkAppend>(&stage.op); whole && append != nullptr) {

@@ -68,8 +68,8 @@ struct PairGroup {
   int first_panel = 0;  // those before it are spared
 };
 
-/// The pairs, sorted by expert, or else by whether their rows are spared. Each thread sorts them for itself, which costs
-/// less than a barrier.
+/// The pairs, sorted by expert, or else by whether their rows are spared. Each thread sorts them for itself, which
+/// costs less than a barrier.
 class PairOrder {
  public:
   PairOrder(const Product& product, const Site& site, ScratchCursor& cursor);

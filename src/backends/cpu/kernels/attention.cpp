@@ -35,9 +35,9 @@ struct SpanWork {
   HeadPages pages;
   const int* page_table;
   int head_size;
-  int stride;      // of queries and states
-  int span_start;  // the position of a query's first score
-  Positions seen;  // by any of the queries, so every one of them has been written
+  int stride;                // of queries and states
+  int span_start;            // the position of a query's first score
+  Positions seen;            // by any of the queries, so every one of them has been written
   const Positions* seen_by;  // each
   const float* queries;
   float* scores;
@@ -91,7 +91,8 @@ HWY_NOINLINE Floats capped(Floats scores, float cap) { return soft_cap(scores, c
 
 /// Of the scores of the keys from `first`.
 HWY_INLINE Floats visible(Positions seen, int first, Floats scores) {
-  const auto mask = hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - first, 0)), hn::FirstN(kFloats, std::max(seen.end - first, 0)));
+  const auto mask = hn::AndNot(hn::FirstN(kFloats, std::max(seen.begin - first, 0)),
+                               hn::FirstN(kFloats, std::max(seen.end - first, 0)));
   return hn::IfThenElse(mask, scores, splat(kNoScore));
 }
 
@@ -105,7 +106,9 @@ HWY_NOINLINE HWY_FLATTEN void softmax(const Scoring& scoring, const SpanWork& wo
   const Floats scale = splat(scoring.scale);
   const float cap = scoring.soft_cap;
   float* const scores = work.scores;
-  const auto at = [scores, start = work.span_start](int q, ptrdiff_t position) { return scores + q * kSpanTokens + (position - start); };
+  const auto at = [scores, start = work.span_start](int q, ptrdiff_t position) {
+    return scores + q * kSpanTokens + (position - start);
+  };
 
   Floats tops[kQueries];
   unrolled<kQueries>([&](int q) HWY_ATTR { tops[q] = splat(kNoScore); });
@@ -121,7 +124,8 @@ HWY_NOINLINE HWY_FLATTEN void softmax(const Scoring& scoring, const SpanWork& wo
     if (is_plain) {
       take([](int /*q*/, Floats score) HWY_ATTR { return score; });
     } else {
-      take([&](int q, Floats score) HWY_ATTR { return visible(work.seen_by[q], first, cap > 0 ? capped(score, cap) : score); });
+      take([&](int q, Floats score)
+               HWY_ATTR { return visible(work.seen_by[q], first, cap > 0 ? capped(score, cap) : score); });
     }
   }
 
@@ -226,12 +230,12 @@ class QueryBlock {
                         .stride = scratch_.stride,
                         .span_start = start,
                         .seen = {seen[0].begin, seen[count - 1].end},
-.seen_by = seen,
+                        .seen_by = seen,
                         .queries = scratch_.queries + first * scratch_.stride,
                         .scores = scratch_.scores,
-.shares = shares,
-.states = scratch_.span_states + first * scratch_.stride,
-.log_sums = scratch_.span_log_sums + first};
+                        .shares = shares,
+                        .states = scratch_.span_states + first * scratch_.stride,
+                        .log_sums = scratch_.span_log_sums + first};
     if (work.seen.empty()) {
       std::fill_n(work.log_sums, count, kNoScore);
       return;

@@ -178,7 +178,11 @@ HWY_INLINE void for_each_tile(size_t rows, const auto& add) {
 template <class Sums, int kFullRows>
 HWY_INLINE void add_unpacked_tiles(const BlockWork& work, size_t rows) {
   const UnpackedBlock block(work, typename Sums::Format());
+  // The rows push the next block out of L2, so each tile asks for a line of it again.
+  const size_t block_bytes = kBlockRuns * Sums::Format::kBits * kLineBytes;
+  size_t asked = 0;
   for_each_tile<kFullRows>(rows, [&]<int kTileRows>(size_t row, size_t output) HWY_ATTR {
+    prefetch_address(reinterpret_cast<uintptr_t>(work.codes) + block_bytes + asked++ * kCacheLine % (2 * block_bytes));
     Sums::template add_tile<kTileRows, kTileVectors>(work, row, output, [&](size_t run) HWY_ATTR {
       work.prefetch_inputs<kTileRows>(run, row, output);
       return block.at(run, output);

@@ -13,6 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace lanefold::HWY_NAMESPACE {
 
+/// So many rows of a block's totals fit L1 with their outputs.
+constexpr int kFinishedRows = 16;
+
 /// Some places of one group, and some outputs. It starts at a panel's first output.
 struct Block {
   int expert;
@@ -22,8 +25,8 @@ struct Block {
   int outputs;
   int later_rows = 0;  // that are finished next
 
-  Block part(int first_row, int most_rows) const {
-    const int count = std::min(most_rows, rows - first_row);
+  Block part_from(int first_row) const {
+    const int count = std::min(kFinishedRows, rows - first_row);
     return {expert, first_place + first_row, count, first_output, outputs, rows - first_row - count};
   }
 };
@@ -92,15 +95,15 @@ HWY_INLINE void apply_gating(const Gating gating, bool has_up, const Block block
 template <DType kType>
 HWY_INLINE void for_each_row(const void* matrix, size_t width, const PairOrder& order, const Block block,
                              const BlockTotals totals, const auto& visit) {
-  constexpr int kRowsAhead = 16;
   const auto row_at = [&](int r) HWY_ATTR {
     const size_t first = order.pair_at(block.first_place + r) * width + block.first_output;
     return static_cast<const std::byte*>(matrix) + first * size_of(kType);
   };
   for (int r = 0; r < block.rows; ++r) {
     // The rows are too far apart for the hardware to guess the next.
-    for (size_t i = 0; i < block.outputs * size_of(kType) && r + kRowsAhead < block.rows + block.later_rows; i += kCacheLine)
-      prefetch_to_write(row_at(r + kRowsAhead) + i);
+    for (size_t i = 0; i < block.outputs * size_of(kType) && r + kFinishedRows < block.rows + block.later_rows;
+         i += kCacheLine)
+      prefetch_to_write(row_at(r + kFinishedRows) + i);
     const Numbers row(row_at(r), kType);
     for_each_piece(block.outputs,
                    [&](Piece piece) HWY_ATTR { visit(row, piece, totals.first + r * totals.stride + piece.first); });

@@ -24,7 +24,7 @@ constexpr size_t kStreamAhead = 4096;
 struct Method {
   const TileKernels* kernels = nullptr;
   DType input_type = DType::f32;
-  const TileKernels* widened_kernels = nullptr;  // for a Zen 4's paired products of many rows
+  const TileKernels* widened_kernels = nullptr;                  // for a Zen 4's paired products of many rows
   void (*interleaved_kernel)(const zen3::BlockWork&) = nullptr;  // a Zen 3's, instead of the others
 };
 
@@ -44,6 +44,12 @@ Method method_for(const PanelShape& shape, const CpuCall& call) {
   if (shape.type == DType::bf16) return {&kTileKernels<WidenedBf16>};
   return {shape.type == DType::f32 ? &kTileKernels<Widened<float>> : &kTileKernels<Widened<hwy::float16_t>>};
 }
+
+struct RowTotals {
+  const float* at(size_t r, size_t output) const { return first + r * kBlockOutputs + output; }
+
+  const float* first;
+};
 
 /// One thread's part in one linear.
 class PanelMultiplier {
@@ -124,8 +130,7 @@ class PanelMultiplier {
 
   void multiply(const std::byte* panels, const Block& block, float* totals) const {
     for (int input = 0; input < shape_.inputs; input += kSegment) multiply_segment(panels, block, input, totals);
-    if (!is_paired()) return;
-    unpair_block(panels, block, totals, [&](size_t r, size_t output) { return totals + r * kBlockOutputs + output; });
+    if (is_paired()) unpair_block(panels, block, RowTotals{totals}, totals);
   }
 
   void compute_interleaved(const Block& block, const std::byte* panels, const std::byte* up_panels) const {
@@ -140,25 +145,24 @@ class PanelMultiplier {
     multiply(panels, up_panels != nullptr ? up_panels : next_panels, totals);
     if (up_panels != nullptr) multiply(up_panels, next_panels, up_totals);
 
-    constexpr int kRowsInL1 = 16;
-    alignas(kCacheLine) float products[2][kRowsInL1 * kBlockOutputs];
-    for (int r = 0; r < block.rows; r += kRowsInL1) {
-      const Block part = block.part(r, kRowsInL1);
-      unpair_block(panels, part, products[0], [from = totals.from(r, 0)](size_t i, size_t o) HWY_ATTR { return from.at(i, o); });
-      if (up_panels != nullptr) unpair_block(up_panels, part, products[1], [from = up_totals.from(r, 0)](size_t i, size_t o) HWY_ATTR { return from.at(i, o); });
+    alignas(kCacheLine) float products[2][kFinishedRows * kBlockOutputs];
+    for (int r = 0; r < block.rows; r += kFinishedRows) {
+      const Block part = block.part_from(r);
+      unpair_block(panels, part, totals.from(r, 0), products[0]);
+      if (up_panels != nullptr) unpair_block(up_panels, part, up_totals.from(r, 0), products[1]);
       finish(op_, call_, scratch_.order, part, {products[0], products[1], kBlockOutputs});
     }
   }
 
   /// Gives `products` as [row][kBlockOutputs].
-  HWY_FLATTEN void unpair_block(const std::byte* panels, const Block block, float* products, const auto total_at) const {
+  HWY_FLATTEN void unpair_block(const std::byte* panels, const Block block, const auto totals, float* products) const {
     const RowBalance* const rows = scratch_.balances + block.first_place;
     for (int first = 0; first < block.outputs; first += kPanelOutputs) {
       const PanelBalance& panel = shape_.balance_of(panels, first);
       for (int r = 0; r < block.rows; ++r) {
         const RowBalance row = rows[r];
         unrolled<kPanelOutputs / kLanes>([&](int v) HWY_ATTR {
-          const Floats product = unpair(row, panel, v, hn::Load(kFloats, total_at(r, first + v * kLanes)));
+          const Floats product = unpair(row, panel, v, hn::Load(kFloats, totals.at(r, first + v * kLanes)));
           hn::Store(product, kFloats, products + r * kBlockOutputs + first + v * kLanes);
         });
       }

@@ -46,11 +46,11 @@ struct LinearScratch {
   bool inputs_are_shared;  // with few rows, a copy for each thread costs less than a barrier
   float* inputs;           // [segment][place][kSegmentStride]; a word is an f32, or two bf16 for the dot instructions
   uint16_t* normed;        // one row
-  float* totals;           // [row][kBlockOutputs]
+  float* totals;           // [row][kBlockOutputs], or zen3::StripTotals
   float* up_totals;
   float* balanced = nullptr;       // one row
   RowBalance* balances = nullptr;  // [place]
-  float* widened = nullptr;        // one segment of a block's panels
+  float* widened = nullptr;        // one segment of a block's panels, and a little that is read beyond it
 };
 
 /// What lies between the three stages of a FusedMoe. Their own scratch follows.

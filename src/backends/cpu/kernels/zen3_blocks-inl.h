@@ -27,7 +27,7 @@ constexpr int kSweepTiles = 34;
 /// row loads the next step's weights, so one step beyond the segment is read.
 ///
 /// The core can only just dispatch this loop as fast as it multiplies. One more instruction, or another order, can cost
-/// a tenth, and so the pointers too have fixed registers.
+/// a tenth, and so the pointers too have fixed registers. The prefetch is of the next tile's inputs.
 template <bool kPrefetches, class Sums>
 HWY_INLINE void add_steps(const float* x, const Step* steps, size_t inputs, Sums& tile) {
   const float* const end = x + inputs * kRows;
@@ -52,7 +52,7 @@ HWY_INLINE void add_steps(const float* x, const Step* steps, size_t inputs, Sums
     load_weights 0, 2, 3
     .p2align 6
   1:
-    .if %c[prefetches];  prefetcht1 5120(%[x]);  .endif
+    .if %c[prefetches];  prefetcht1 %c[tile_bytes](%[x]);  .endif
     add_row 0, 0, %1, %0
     add_row 0, 1, %3, %2
     add_row 0, 2, %5, %4
@@ -72,7 +72,7 @@ HWY_INLINE void add_steps(const float* x, const Step* steps, size_t inputs, Sums
       : "+x"(tile.at(0, 0).raw), "+x"(tile.at(0, 1).raw), "+x"(tile.at(1, 0).raw), "+x"(tile.at(1, 1).raw),
         "+x"(tile.at(2, 0).raw), "+x"(tile.at(2, 1).raw), "+x"(tile.at(3, 0).raw), "+x"(tile.at(3, 1).raw),
         "+x"(tile.at(4, 0).raw), "+x"(tile.at(4, 1).raw), [x] "+&D"(x), [steps] "+&S"(steps)
-      : [end] "r"(end), [prefetches] "i"(kPrefetches)
+      : [end] "r"(end), [prefetches] "i"(kPrefetches), [tile_bytes] "i"(kRows * kSegment * sizeof(float))
       : "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory");
 }
 
@@ -104,6 +104,7 @@ class BlockMultiplier {
         rows_(static_cast<int>(work.totals.rows)),
         x_(work.x + input / kSegment * work.segment_stride) {}
 
+  /// The last tile, which may be short, is the one that widens.
   void multiply_segment() const {
     if (rows_ < kLeastSweptRows) {
       for (int r = 0; r < rows_; r += kRows) multiply_panels<false>(r);
@@ -123,13 +124,14 @@ class BlockMultiplier {
   template <bool kKeepsSteps>
   void multiply_panels(int r) const {
     for (int output = 0; output < work_.panel_count * kPanelOutputs; output += kPanelOutputs) {
-      kKernels<kKeepsSteps>[std::min(kRows, rows_ - r) - 1]({.x = x_ + r * kSegment,
-                                                             .weights = work_.panels + work_.shape.offset(output, input_),
-                                                             .balance = &work_.shape.balance_of(work_.panels, output),
-                                                             .inputs = inputs_,
-                                                             .totals = work_.totals.from(r, output),
-                                                             .starts_totals = input_ == 0,
-                                                             .steps = kKeepsSteps ? steps_of(output / kStripOutputs) : nullptr});
+      const PanelWork panel{.x = x_ + r * kSegment,
+                            .weights = work_.panels + work_.shape.offset(output, input_),
+                            .balance = &work_.shape.balance_of(work_.panels, output),
+                            .inputs = inputs_,
+                            .totals = work_.totals.from(r, output),
+                            .starts_totals = input_ == 0,
+                            .steps = kKeepsSteps ? steps_of(output / kStripOutputs) : nullptr};
+      kKernels<kKeepsSteps>[std::min(kRows, rows_ - r) - 1](panel);
     }
   }
 
@@ -137,25 +139,26 @@ class BlockMultiplier {
   const std::byte* next_weights(int strip) const {
     const int output = strip / kPanelStrips * kPanelOutputs;
     const int within = strip % kPanelStrips * kSegment / kPanelStrips;
-    return input_ + kSegment < work_.shape.inputs ? work_.panels + work_.shape.offset(output, input_ + kSegment + within)
-                                                  : work_.next_panels + work_.shape.offset(output, within);
+    return input_ + kSegment < work_.shape.inputs
+               ? work_.panels + work_.shape.offset(output, input_ + kSegment + within)
+               : work_.next_panels + work_.shape.offset(output, within);
   }
 
-  /// A sweep's first strip finds the inputs in L3 or memory. The last tiles fetch the next weights, which the rows would
-  /// push out of L2 if they came sooner.
+  /// A sweep's first strip finds the inputs in L3 or memory. The last tiles fetch the next weights, which the rows
+  /// would push out of L2 if they came sooner.
   template <bool kFetchesInputs>
   HWY_NOINLINE HWY_FLATTEN void sweep(int strip, int first, int tiles) const {
     const int end = std::min(first + kSweepTiles, tiles);
     constexpr int kLines = kSegment / kPanelStrips;
     const int share = divide_up(kLines, std::min(tiles, kSweepTiles));
-    const std::byte* const wanted = next_weights(strip);
+    const auto wanted = reinterpret_cast<uintptr_t>(next_weights(strip));
     const Step* const steps = steps_of(strip);
     const float* x = x_ + first * kRows * kSegment;
     StripTotals totals = work_.totals.from(first * kRows, strip * kStripOutputs);
     const size_t inputs = inputs_;
     const bool starts = input_ == 0;
     for (int line = kLines - (tiles - first) * share; first < end; ++first, line += share) {
-      for (ptrdiff_t i = std::max(line, 0); i < line + share; ++i) prefetch_address(reinterpret_cast<uintptr_t>(wanted) + i * kCacheLine);
+      for (ptrdiff_t i = std::max(line, 0); i < line + share; ++i) prefetch_address(wanted + i * kCacheLine);
       unrolled<kRows>([&](int r) HWY_ATTR { hwy::Prefetch(totals.at(r, 0)); });
       Tile<kTileRows, 2> tile;
       add_steps<kFetchesInputs>(x, steps, inputs, tile);

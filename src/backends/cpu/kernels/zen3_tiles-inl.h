@@ -3,8 +3,8 @@
 // A tile is two vectors wide, and takes two inputs a step. One vector multiplies them plainly. The other then pairs
 // them, by adding its weights to the inputs in their registers. In the next step the vectors change places.
 //
-// A tile's inputs are interleaved, as [period][row][kPairPeriod], which makes them one stream for the core's prefetcher.
-// So are the totals of a strip, which is a column of tiles.
+// A tile's inputs are interleaved, as [period][row][kPairPeriod], which makes them one stream for the core's
+// prefetcher. So are the totals of a strip, which is a column of tiles.
 //
 // Highway includes this once for each instruction set, hence the guard that toggles.
 
@@ -48,7 +48,8 @@ struct StripTotals {
   HWY_INLINE StripTotals from(size_t r, size_t output) const { return {at(r, output), rows}; }
 
   HWY_INLINE void add(auto& tile, bool starts) const {
-    if (!starts) tile.for_each([&](int r, int v, Floats& sum) HWY_ATTR { sum += hn::Load(kFloats, at(r, v * kLanes)); });
+    if (!starts)
+      tile.for_each([&](int r, int v, Floats& sum) HWY_ATTR { sum += hn::Load(kFloats, at(r, v * kLanes)); });
     tile.for_each([&](int r, int v, Floats& sum) HWY_ATTR { hn::Store(sum, kFloats, at(r, v * kLanes)); });
   }
 
