@@ -26,7 +26,7 @@ void spare_rows(const Program& program, std::span<Stage> trunk) {
   const std::span<const Op> head = program.ops(Section::head);
   if (head.empty()) return;
   const ValueId selected = std::get<SelectRows>(head.front()).in;
-  // For each value that a later stage reads, how many of its first columns are read only in the outputs' rows.
+  // For each value that has yet to be met where it is written, how many first columns only the outputs' rows need.
   std::map<ValueId, int> spared{{selected, program[selected].width}};
   const auto columns_of = [&](ValueId id) {
     return spared.contains(id) && (id == selected || !program[id].pinned) ? spared[id] : 0;
@@ -44,6 +44,8 @@ void spare_rows(const Program& program, std::span<Stage> trunk) {
       int& known = spared.try_emplace(id, columns).first->second;
       known = std::min(known, columns);
     }
+    for (const ValueId id : operands.writes) spared.erase(id);
+    if (std::ranges::all_of(spared | std::views::values, [](int columns) { return columns == 0; })) return;
   }
 }
 
