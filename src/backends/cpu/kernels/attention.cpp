@@ -96,8 +96,8 @@ HWY_INLINE Floats visible(Positions seen, int first, Floats scores) {
   return hn::IfThenElse(mask, scores, splat(kNoScore));
 }
 
-/// Turns the dot products into weights, exactly zero where a query sees no key. The queries go side by side, so that
-/// none waits for its own sums.
+/// Turns the dot products into weights, exactly zero for the keys that a query does not see. One that sees none gets
+/// NaN, and a log-sum of kNoScore. The queries go side by side, so that none waits for its own sums.
 template <int kQueries>
 HWY_NOINLINE HWY_FLATTEN void softmax(const Scoring& scoring, const SpanWork& work) {
   const int begin = work.seen.begin / kLanes * kLanes;
